@@ -1,0 +1,1 @@
+"""The `modelbuild` command: one file for each subcommand."""

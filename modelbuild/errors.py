@@ -1,0 +1,38 @@
+"""The one exception for what a user can mend, and the hints that go with it."""
+
+import difflib
+import importlib.util
+from collections.abc import Iterable
+
+Key = tuple[str | int, ...]
+"""A place in a recipe, such as ("surgery", 1, "extract")."""
+
+
+class BuildError(Exception):
+    """Printed as a message with no traceback. `key` leads to the recipe's file and line."""
+
+    def __init__(self, message: str, key: Key = ()) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+def closest(name: str, candidates: Iterable[str]) -> str:
+    """A sentence that offers the nearest spellings or, when none is near, lists what there is."""
+    known = sorted(set(candidates))
+    by_lower = {candidate.lower(): candidate for candidate in known}
+    if near := difflib.get_close_matches(name.lower(), by_lower, n=3):
+        return f"Closest: {', '.join(by_lower[match] for match in near)}."
+    return f"There are: {listed(known)}." if known else "There are none."
+
+
+def listed(names: Iterable[str], most: int = 12) -> str:
+    """Names joined by commas, cut short after `most`."""
+    names = list(names)
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def require(module: str, extra: str) -> None:
+    """Fail with the way to install `module`, unless it is there."""
+    if importlib.util.find_spec(module) is None:
+        raise BuildError(f"this needs {module}, which is not installed. Install modelbuild[{extra}].")

@@ -1,0 +1,1 @@
+"""Running steps: in worker processes, or on a cluster."""

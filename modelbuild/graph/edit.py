@@ -1,0 +1,108 @@
+"""Editing a model with onnx-graphsurgeon: open it, add and replace nodes, and get a tidy model back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from modelbuild.graph import shapes, tidy, walk
+from modelbuild.lazy import gs, np, onnx
+
+
+class Editor:
+    """A model's graph, open for edits. Inner tensors carry the types and shapes that can be inferred."""
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        shapes.infer(model)
+        self._source = model
+        self.graph = gs.import_onnx(model)
+        self._taken = {name for node in walk.nodes(model) for name in (node.name, *node.input, *node.output)}
+        self._taken.update(value.name for value in (*model.graph.input, *model.graph.output))
+        self._counts: dict[str, int] = {}
+
+    def nodes(self) -> Iterator[tuple[gs.Node, Builder]]:
+        """Each node that is there now, subgraphs included, with a builder that adds nodes beside it."""
+        for graph in [self.graph, *self.graph.subgraphs(recursive=True)]:
+            for node in list(graph.nodes):
+                if node.outputs:
+                    yield node, self.builder(node.name or node.outputs[0].name, graph)
+
+    def builder(self, prefix: str, graph: gs.Graph | None = None) -> Builder:
+        return Builder(self, self.graph if graph is None else graph, prefix)
+
+    def unique(self, name: str) -> str:
+        """`name`, with a number if a node or a tensor has it already."""
+        candidate = name
+        while candidate in self._taken:
+            self._counts[name] = self._counts.get(name, 0) + 1
+            candidate = f"{name}_{self._counts[name]}"
+        self._taken.add(candidate)
+        return candidate
+
+    def model(self) -> onnx.ModelProto:
+        """The edited model, tidied."""
+        for graph in [self.graph, *self.graph.subgraphs(recursive=True)]:
+            graph.nodes = [node for node in graph.nodes if node.outputs]
+        model = gs.export_onnx(self.graph, do_type_check=False)
+        model.ir_version = self._source.ir_version
+        model.metadata_props.extend(self._source.metadata_props)
+        tidy.tidy(model)
+        return model
+
+
+class Builder:
+    """Adds nodes named `PREFIX/Op`, so that each can be traced to the node that it stands for."""
+
+    def __init__(self, editor: Editor, graph: gs.Graph, prefix: str) -> None:
+        self._editor = editor
+        self._graph = graph
+        self._prefix = prefix
+
+    def op(self, op: str, *inputs: Any, **attributes: Any) -> gs.Variable:
+        """Add a node with one output. An array among `inputs` becomes a constant, and None an absent input."""
+        return self.multi(op, 1, *inputs, **attributes)[0]
+
+    def multi(self, op: str, count: int, *inputs: Any, **attributes: Any) -> list[gs.Variable]:
+        """Add a node with `count` outputs."""
+        name = self._editor.unique(f"{self._prefix}/{op}")
+        outputs = [gs.Variable(self._editor.unique(f"{name}_output_{index}")) for index in range(count)]
+        self._graph.nodes.append(gs.Node(op, name, attributes, list(map(self.tensor, inputs)), outputs))
+        return outputs
+
+    def tensor(self, value: Any) -> gs.Tensor:
+        if value is None:
+            return gs.Variable.empty()
+        if isinstance(value, gs.Tensor):
+            return value
+        return gs.Constant(self._editor.unique(f"{self._prefix}/constant"), np.asarray(value, order="C"))
+
+    def replace(self, node: gs.Node, *results: Any) -> None:
+        """Let `results` stand for the outputs of `node`, whose names, types and readers are kept."""
+        outputs = list(node.outputs)
+        node.outputs.clear()
+        for output, result in zip(outputs, results, strict=False):
+            if not output.name:
+                continue
+            is_new = isinstance(result, gs.Variable) and result.inputs and result.dtype is None
+            if not (is_new and not result.outputs and result.name.startswith(f"{self._prefix}/")):
+                result = self.op("Identity", result)
+            producer = result.inputs[0]
+            producer.outputs[[tensor.name for tensor in producer.outputs].index(result.name)] = output
+        node.inputs.clear()
+
+
+def constant(tensor: gs.Tensor) -> np.ndarray | None:
+    """The value of an initializer or of a Constant node's output; otherwise None."""
+    if isinstance(tensor, gs.Constant):
+        return tensor.values
+    if not tensor.inputs:
+        return None
+    producer = tensor.inputs[0]
+    if producer.op == "Identity":
+        return constant(producer.inputs[0])
+    if producer.op != "Constant":
+        return None
+    ((kind, value),) = producer.attrs.items()
+    if isinstance(value, gs.Constant):
+        return value.values
+    return np.array(value, np.float32 if kind.startswith("value_float") else None)

@@ -1,0 +1,1 @@
+"""Preprocessing, as graph nodes and as the plain NumPy that checks them."""

@@ -1,0 +1,1 @@
+"""What people read: the manifest and the HTML report."""

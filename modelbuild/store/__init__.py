@@ -1,0 +1,1 @@
+"""Files by content, and what each step made of them."""

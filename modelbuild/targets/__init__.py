@@ -1,0 +1,1 @@
+"""What a model is built into: one file for each target."""
