@@ -1,0 +1,1 @@
+"""Quantizing to INT8, and judging what it costs."""
