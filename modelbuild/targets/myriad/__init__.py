@@ -1,0 +1,1 @@
+"""Blobs for the Myriad X, and the packages that DepthAI loads."""

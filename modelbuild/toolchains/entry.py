@@ -1,0 +1,17 @@
+"""What a toolchain's own Python runs: `entry.py SCRIPT REQUEST REPLY`. It must stay valid Python 3.9."""
+
+import json
+import runpy
+import sys
+import traceback
+from pathlib import Path
+
+if __name__ == "__main__":
+    script, request, reply = map(Path, sys.argv[1:])
+    sys.path[0] = str(script.parent)
+    try:
+        answer = {"reply": runpy.run_path(str(script))["main"](json.loads(request.read_bytes()))}
+    except Exception as error:
+        traceback.print_exc()
+        answer = {"error": str(error) or type(error).__name__}
+    reply.write_text(json.dumps(answer), encoding="utf-8")
