@@ -1,0 +1,31 @@
+"""Where the marks of the plot of error by layer go. Positions are percentages, so it fits any width."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+FLOOR = 1e-8
+"""Smaller errors, zero among them, are drawn at this level: the scale is logarithmic."""
+
+
+@dataclass(frozen=True)
+class Plot:
+    points: list[tuple[float, float]]
+    """From the left and from the top, one for each error."""
+    levels: list[tuple[str, float]]
+    """The label of each power of ten, and its place from the top."""
+
+
+def of_errors(errors: Sequence[float]) -> Plot:
+    """The plot of one or more errors, on the fewest whole decades that hold them."""
+    powers = [math.log10(max(error, FLOOR)) for error in errors]
+    low = math.floor(min(powers))
+    high = max(math.ceil(max(powers)), low + 1)
+
+    def height(power: float) -> float:
+        return round(100 * (high - power) / (high - low), 2)
+
+    return Plot(
+        [(round(100 * (index + 0.5) / len(powers), 2), height(power)) for index, power in enumerate(powers)],
+        [(f"{10.0**power:g}", height(power)) for power in range(low, high + 1)],
+    )
