@@ -1,0 +1,36 @@
+"""The `legalize` step, which comes before both the Myriad compiler and Model Optimizer."""
+
+from modelbuild.graph import files, interface
+from modelbuild.graph.run import Session
+from modelbuild.step import Job, Output, Result, Step
+from modelbuild.verify import compare, samples, seeded
+
+
+def step(model: Output, reference: Output, tolerance: float | None) -> Step:
+    """Its output is model.onnx, with static shapes and the inputs and outputs of `model`."""
+    return Step(
+        name="legalize",
+        function=run,
+        key=("targets",),
+        options={"tolerance": tolerance},
+        inputs={"model": model, "reference": reference},
+        tools=("numpy", "onnx", "onnx-graphsurgeon", "onnxruntime"),
+    )
+
+
+def run(job: Job) -> Result:
+    from modelbuild.legalize.pipeline import legalize
+
+    legal = legalize(files.load(job.inputs["model"]))
+    files.save(legal.model, job.out)
+    if not legal.is_rewritten:
+        # The steps that follow run this very arithmetic against the same reference.
+        return Result("nothing to rewrite", legal.notes, facts=legal.facts)
+
+    ports = interface.inputs(legal.model)
+    cases = [sample for sample in samples.stream(job.inputs["reference"]) if sample.fits(ports)]
+    # The recipe's own samples may all have a batch other than 1.
+    cases = cases or seeded.record(Session(job.inputs["model"]), ports)
+    tolerance = job.options["tolerance"] or (compare.FP16 if legal.has_float16 else compare.FP32)
+    figures = compare.check(Session(job.out), cases, tolerance, "legalisation")
+    return Result(f"{legal.summary}; {compare.verdict(figures)}", legal.notes, [], figures, legal.facts)

@@ -1,0 +1,49 @@
+"""Static input shapes: the 2021.4 tools know no others."""
+
+import json
+import re
+
+import onnx
+
+from modelbuild.errors import BuildError
+from modelbuild.graph import interface, walk
+from modelbuild.graph.interface import Port
+
+EXAMPLE_SIZE = 224
+
+
+def fix_inputs(model: onnx.ModelProto) -> list[str]:
+    """Set each dynamic batch to 1, in place, and return the notes that say so.
+
+    The batch is an input's first dimension. Any other dynamic dimension is the user's to choose.
+    Declared shapes of other tensors are dropped: they are often stale, and all are worked out again.
+    """
+    dynamic = {port.name: port for port in interface.inputs(model) if not port.is_static}
+    if open_ended := [port for port in dynamic.values() if not _only_batch_is_dynamic(port)]:
+        raise BuildError(
+            f"OpenVINO 2021.4 needs fixed sizes, and this has dynamic ones: {', '.join(map(str, open_ended))}.\n"
+            "Add this to the recipe, with the sizes that you need:\n"
+            f"surgery:\n  - set_shapes: {{{', '.join(map(_example, open_ended))}}}"
+        )
+    for value in model.graph.input:
+        if value.name in dynamic:
+            value.type.tensor_type.shape.dim[0].dim_value = 1
+    standard = {name for node in model.graph.node if node.domain in ("", "ai.onnx") for name in node.output}
+    for value in (*model.graph.value_info, *model.graph.output):
+        if value.name in standard and value.type.HasField("tensor_type"):
+            value.type.tensor_type.ClearField("shape")
+    for graph in walk.graphs(model.graph):
+        if graph is not model.graph:
+            graph.ClearField("value_info")
+    return [f"the dynamic batch of {name} is fixed at 1" for name in dynamic]
+
+
+def _only_batch_is_dynamic(port: Port) -> bool:
+    return port.shape is not None and all(isinstance(dim, int) for dim in port.shape[1:])
+
+
+def _example(port: Port) -> str:
+    shape = port.shape or [1, 3, None, None]
+    dims = [dim if isinstance(dim, int) else EXAMPLE_SIZE if axis else 1 for axis, dim in enumerate(shape)]
+    name = port.name if re.fullmatch(r"[\w./]+", port.name) else json.dumps(port.name)
+    return f"{name}: {dims}"
