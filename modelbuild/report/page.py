@@ -6,6 +6,8 @@ from typing import Any
 
 import jinja2
 
+from modelbuild.diff import table
+from modelbuild.diff.verdict import verdict
 from modelbuild.report import plot, snippet
 
 
@@ -15,9 +17,9 @@ def render(manifest: dict[str, Any]) -> str:
     return template.render(manifest, feeds=snippet.feeds(manifest), snippets=snippet.snippets(manifest))
 
 
-def render_diff(comparison: dict[str, Any]) -> str:
-    """The page of `modelbuild diff --html`, from what `--json` prints."""
-    return _environment().get_template("diff.html").render(comparison)
+def render_diff(a: str, b: str, comparison: dict[str, Any]) -> str:
+    """The page of `modelbuild diff --html`, from the files' names and what `--json` prints."""
+    return _environment().get_template("diff.html").render(comparison, a=a, b=b, verdict=verdict(comparison))
 
 
 @functools.cache
@@ -32,4 +34,5 @@ def _environment() -> jinja2.Environment:
     )
     environment.globals["plot"] = plot.of_errors
     environment.filters["json"] = functools.partial(json.dumps, indent=2, ensure_ascii=False)
+    environment.filters["scale"] = table.scale
     return environment
