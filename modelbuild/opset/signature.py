@@ -1,0 +1,66 @@
+"""Whether a node fits its operator's signature, and the types of its outputs."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from modelbuild.lazy import onnx
+from modelbuild.opset import fold, versions
+from modelbuild.opset.node import Node, Refusal
+
+
+def type_problem(node: Node) -> str | None:
+    """What the node's version has against the types of its inputs. An unknown type passes."""
+    formals = _formals(node.op, node.opset)
+    bound: dict[str, str] = {}
+    for index, tensor in enumerate(node.inputs):
+        if tensor is None or not (actual := _spelt(tensor.type)):
+            continue
+        variable, allowed = formals[min(index, len(formals) - 1)]
+        if actual not in allowed:
+            return f"it does not take {actual} there"
+        if variable and bound.setdefault(variable, actual) != actual:
+            return f"it does not mix {bound[variable]} and {actual} there"
+    return None
+
+
+def check_counts(node: Node) -> None:
+    if not node.schema.min_input <= len(node.inputs) <= node.schema.max_input:
+        raise Refusal(f"it does not take {len(node.inputs)} inputs there")
+    if node.outputs > node.schema.max_output:
+        raise Refusal(f"it does not give {node.outputs} outputs there")
+
+
+def output_types(node: Node, proto: onnx.NodeProto) -> dict[str, onnx.TypeProto]:
+    """The types that ONNX infers for the outputs of `proto`, which is `node` written out."""
+    inputs = [tensor for tensor in node.inputs if tensor is not None]
+    if not all(_spelt(tensor.type) for tensor in inputs) or any(a.HasField("g") for a in proto.attribute):
+        return {}
+    types = {tensor.name: tensor.type for tensor in inputs}
+    data = {each.name: onnx.numpy_helper.from_array(each.value) for each in inputs if fold.is_small(each)}
+    try:
+        return onnx.shape_inference.infer_node_outputs(node.schema, proto, types, data)
+    except onnx.checker.ValidationError as error:
+        raise Refusal(" ".join(str(error).split()).rstrip(".")) from None
+    except onnx.shape_inference.InferenceError:
+        # Runtimes accept nodes whose shapes ONNX cannot work out.
+        return {}
+
+
+@cache
+def _formals(op: str, opset: int) -> list[tuple[str | None, set[str]]]:
+    """For each input, the type variable that it shares with others, and the types that it takes."""
+    return [
+        (formal.type_str if formal.is_homogeneous else None, set(formal.types))
+        for formal in versions.schema(op, opset).inputs
+    ]
+
+
+def _spelt(kind: onnx.TypeProto) -> str | None:
+    """A type as schemas spell it, such as seq(tensor(float))."""
+    if kind.tensor_type.elem_type:
+        return f"tensor({onnx.TensorProto.DataType.Name(kind.tensor_type.elem_type).lower()})"
+    for field, word in (("sequence_type", "seq"), ("optional_type", "optional")):
+        if kind.HasField(field) and (inner := _spelt(getattr(kind, field).elem_type)):
+            return f"{word}({inner})"
+    return None
