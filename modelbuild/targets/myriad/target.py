@@ -1,11 +1,16 @@
 """The `myriad` target: its options and its steps."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from modelbuild.step import Step
+from modelbuild.step import Output, Step
+from modelbuild.targets.myriad import compiler, superblob, verify
+from modelbuild.targets.myriad.archive import ArchiveOption
+from modelbuild.targets.myriad.legacy import TIMEOUT, Legacy, Seconds
 from modelbuild.targets.target import Target, Upstream
+
+KEY = ("targets", "myriad")
 
 
 class MyriadTarget(Target):
@@ -13,8 +18,45 @@ class MyriadTarget(Target):
 
     shaves: Annotated[int, Field(ge=1, le=16)] = 4
     """The vector cores that the network runs on."""
+    cmx_slices: Annotated[int, Field(ge=1, le=19)] | None = None
+    """The slices of on-chip memory that it uses: at least, and by default, as many as shaves."""
     output_dtype: Literal["float16", "float32"] = "float16"
     """The type of the blob's float outputs."""
+    superblob: bool = False
+    """Also write NAME.superblob, from which DepthAI v3 takes a blob for any of 1 to 16 shaves."""
+    archive: ArchiveOption = None
+    """Also write NAME.rvc2.tar.xz, an NN Archive for DepthAI v3: `true`, or its heads."""
+    keep_ir: bool = False
+    """Also write NAME.myriad.xml and .bin: the network that the compiler was given."""
+    legalize: bool = True
+    """First rewrite what the compiler rejects, stalls on or gets wrong."""
+    hardware_acceleration: bool = True
+    """Use the convolution engine. Try `false` if a verified blob gives wrong results on the device."""
+    timeout: Seconds = TIMEOUT
+    """The seconds after which a compile is stopped."""
+
+    @model_validator(mode="after")
+    def _has_a_slice_for_each_shave(self) -> Self:
+        if self.cmx_slices and self.cmx_slices < self.shaves:
+            raise ValueError(f"each shave needs a CMX slice: set cmx_slices to {self.shaves} or more")
+        return self
 
     def steps(self, upstream: Upstream) -> list[Step]:
-        raise NotImplementedError
+        legacy = Legacy(upstream, KEY, self.legalize)
+        feeds = {"feeds": upstream.feeds}
+        settings = feeds | self.plain("output_dtype", "legalize", "hardware_acceleration", "timeout")
+        resources = {"shaves": self.shaves, "cmx_slices": self.cmx_slices or self.shaves}
+        checks = feeds | self.plain("keep_ir", "timeout") | {"tolerance": upstream.tolerance}
+        ir = ("model.myriad.*",) if self.keep_ir else ()
+        steps = [
+            *legacy.preparation(),
+            legacy.step("myriad", compiler.run, settings | resources, (compiler.BLOB,)),
+            legacy.step("myriad-verify", verify.run, checks, ir, verifies=True),
+            legacy.simulation(),
+        ]
+        if self.superblob:
+            steps.append(legacy.step("superblob", superblob.run, settings, (superblob.FILE,)))
+        if self.archive:
+            packed = Output("superblob" if self.superblob else "myriad")
+            steps.append(self.archive.step(upstream, packed))
+        return steps

@@ -1,0 +1,147 @@
+"""The NN Archive that DepthAI v3 loads: a blob or a superblob, and a config.json that describes it."""
+
+from __future__ import annotations
+
+import io
+import json
+import tarfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+from rich import filesize
+
+from modelbuild.errors import BuildError, Key, closest
+from modelbuild.graph import files, interface
+from modelbuild.graph.interface import Port
+from modelbuild.options import Many, Options, Plain, ProjectPath
+from modelbuild.scalar import plain
+from modelbuild.step import File, Input, Job, Output, Result, Step
+from modelbuild.targets.myriad import blob, superblob
+from modelbuild.targets.target import Upstream
+
+FILE = "model.rvc2.tar.xz"
+KEY = ("targets", "myriad", "archive")
+FRAME_TYPES = {"uint8": ("888", "GRAY8"), "float16": ("F16F16F16", "GRAYF16")}
+"""For a feed's dtype: the middle of a colour frame type's name, and the grey type. float32 has none."""
+
+
+class Head(Options):
+    """How DepthAI decodes some of the outputs."""
+
+    parser: Annotated[str, Field(min_length=1)]
+    """Such as YOLO, SSD or ClassificationParser."""
+    outputs: Many[str] | None = None
+    """The outputs that it reads. By default, all."""
+    classes: list[str] | ProjectPath | None = None
+    """The class names, or a text file with one on each line."""
+    metadata: dict[str, Plain] = Field(default_factory=dict)
+    """The parser's other settings, such as conf_threshold."""
+
+
+class Archive(Options):
+    """An NN Archive."""
+
+    heads: Many[Head] = Field(default_factory=list)
+    """The decoders that DepthAI sets up for the outputs."""
+
+    def step(self, upstream: Upstream, packed: Output) -> Step:
+        inputs: dict[str, Input] = {"packed": packed, "source": upstream.model}
+        for index, head in enumerate(self.heads):
+            if isinstance(head.classes, str):
+                inputs[f"classes-{index}"] = File(head.classes, (*KEY, "heads", index, "classes"))
+        options = self.plain() | {"name": upstream.name, "feeds": upstream.feeds}
+        return Step("archive", run, KEY, options, inputs, publish=(FILE,))
+
+
+def _true_is_default(value: Any) -> Any:
+    return {} if plain(value) is True else value
+
+
+ArchiveOption = Annotated[
+    Archive | None, BeforeValidator(_true_is_default, json_schema_input_type=Archive | bool | None)
+]
+
+
+def run(job: Job) -> Result:
+    (packed,) = job.inputs["packed"].glob("model.*blob")
+    data = packed.read_bytes()
+    header = blob.read(superblob.base(data) if packed.name == superblob.FILE else data)
+    source = files.load_structure(job.inputs["source"] / files.MODEL)
+    name, feeds = job.options["name"], job.options["feeds"]
+    member = name + packed.suffix
+    inputs = [
+        _input(port, feeds.get(port.name)) for port in _ordered(header.inputs, interface.inputs(source))
+    ]
+    outputs = _ordered(header.outputs, interface.outputs(source))
+    model = {
+        "metadata": {"name": name, "path": member, "precision": "float16"},
+        "inputs": inputs,
+        "outputs": [{"name": port.name, "dtype": port.dtype, "shape": port.shape} for port in outputs],
+        "heads": [_head(job, index, outputs) for index in range(len(job.options["heads"]))],
+    }
+    config = json.dumps({"config_version": "1.0", "model": model}, indent=2).encode()
+    _write(job.out / FILE, {"config.json": config, member: data})
+    frames = {entry["name"]: entry["preprocessing"].get("dai_type") for entry in inputs}
+    warnings = [
+        f'the archive names no frame type for "{name}": DepthAI has none for {feeds[name]["dtype"]} pixels.'
+        for name, frame in frames.items()
+        if name in feeds and not frame
+    ]
+    described = "".join(f", {name} as {frame}" for name, frame in frames.items() if frame)
+    size = (job.out / FILE).stat().st_size
+    return Result(f"{filesize.decimal(size)}{described}", warnings=warnings, facts={"frame_types": frames})
+
+
+def _ordered(ports: list[Port], model: list[Port]) -> list[Port]:
+    """A blob sorts its ports by name."""
+    order = [port.name for port in model]
+    return sorted(ports, key=lambda port: order.index(port.name))
+
+
+def _input(port: Port, feed: Mapping[str, str] | None) -> dict[str, Any]:
+    entry = {"name": port.name, "dtype": port.dtype, "shape": port.shape}
+    if feed is None:
+        return entry | {"input_type": "raw", "preprocessing": {}}
+    channels = 1 if feed["color"] == "GRAY" else 3
+    # The real mean and scale are inside the network. Other tools would apply these a second time.
+    preprocessing: dict[str, Any] = {"mean": [0] * channels, "scale": [1] * channels}
+    if feed["dtype"] in FRAME_TYPES:
+        depth, grey = FRAME_TYPES[feed["dtype"]]
+        colour = feed["color"] + depth + ("p" if feed["layout"] == "NCHW" else "i")
+        preprocessing["dai_type"] = grey if channels == 1 else colour
+    return entry | {"input_type": "image", "layout": feed["layout"], "preprocessing": preprocessing}
+
+
+def _head(job: Job, index: int, outputs: list[Port]) -> dict[str, Any]:
+    head = job.options["heads"][index]
+    key: Key = (*KEY, "heads", index)
+    names = [port.name for port in outputs]
+    for name in head.get("outputs", []):
+        if name not in names:
+            raise BuildError(f'no output is named "{name}". {closest(name, names)}', (*key, "outputs"))
+    metadata = dict(head["metadata"])
+    classes = head.get("classes")
+    if isinstance(classes, str):
+        classes = _lines(job.inputs[f"classes-{index}"], (*key, "classes"))
+    if classes is not None:
+        # DepthAI refuses a count that differs from the names'.
+        metadata |= {"classes": classes, "n_classes": len(classes)}
+    return {"parser": head["parser"], "outputs": head.get("outputs", names), "metadata": metadata}
+
+
+def _lines(path: Path, key: Key) -> list[str]:
+    try:
+        return [line.strip() for line in path.read_text(encoding="utf-8-sig").rstrip().splitlines()]
+    except UnicodeDecodeError:
+        raise BuildError("the class names are not UTF-8 text. Write one name on each line.", key) from None
+
+
+def _write(path: Path, members: Mapping[str, bytes]) -> None:
+    # FP16 weights hardly compress, so xz's slower presets would buy nothing.
+    with tarfile.open(path, "w:xz", preset=0) as archive:
+        for name, data in members.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(data)
+            archive.addfile(entry, io.BytesIO(data))

@@ -1,0 +1,176 @@
+"""Why OpenVINO 2021.4 failed: the user's own nodes, the cause in a sentence, and what to try."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+from modelbuild.errors import BuildError, listed
+from modelbuild.graph import files, shapes
+from modelbuild.graph.interface import Port
+from modelbuild.graph.varying import varying
+from modelbuild.lazy import onnx
+from modelbuild.step import Job
+from modelbuild.targets.myriad import probe
+from modelbuild.targets.myriad.origin import Origins, label
+from modelbuild.toolchains.invoke import ToolError, ToolTimeout
+
+ON_THE_HOST = "Replace it (`replace`), or end the network before it (`extract`) and do the rest on the host."
+UNSUPPORTED = "the Myriad X has no such operator"
+UNKNOWN = "OpenVINO 2021.4 does not know this operator"
+CAUSES = (
+    (r"unsupported layer type", UNSUPPORTED, ON_THE_HOST),
+    (r"does not support the following ONNX op|no registered \"infer\" function", UNKNOWN, ON_THE_HOST),
+    (
+        r"mvn\.cpp",
+        "it is part of a normalisation, which the compiler fuses into an MVN of a form that it cannot run",
+        "Add the surgery step `block_mvn`.",
+    ),
+    (
+        r"types check error: .* has type S32",
+        "the Myriad X has this operator for floats only",
+        "Add the surgery step `cast_around` for it; FP16 holds integers exactly up to 2048.",
+    ),
+    (
+        r"constant kernel|[Ww]eights are empty",
+        "its weights are computed, and the Myriad X needs constant ones",
+        "Write it as a MatMul, or compute the weights before the export.",
+    ),
+    (
+        r"only 3D and 4D|dimensions number should be|data orders only|duplicateData error",
+        "the Myriad X does not have this operator for tensors of this rank",
+        "Reshape its input to rank 4, or work on one slice at a time.",
+    ),
+    (
+        r"supports 'nearest' and 'linear'",
+        "the Myriad X resizes only in the modes nearest and linear",
+        "Change its `mode` with `set_attribute`.",
+    ),
+    (
+        r"[Dd]ynamic",
+        "a shape here depends on the data, and the compiler must know it beforehand",
+        "Fix the size with `set_shapes`, or end the network before it (`extract`).",
+    ),
+    (
+        r"CMX|[Cc]an ?not allocate|[Cc]ould not allocate",
+        "it does not fit the on-chip memory",
+        "Try more `shaves` and `cmx_slices`, a smaller input, or `hardware_acceleration: false`.",
+    ),
+)
+"""A pattern in a tool's error, what it means, and what to try."""
+REDUCE = "`modelbuild reduce RECIPE -o FILE` writes the smallest graph that still fails."
+MANY_ROWS = 256
+"""A product with a constant matrix that has more rows than this can stall the compiler."""
+
+
+class Rejection(BuildError):
+    """A tool failed on the network. Two failures of the same kind have the same `cause`."""
+
+    def __init__(self, message: str, cause: str) -> None:
+        super().__init__(message)
+        self.cause = cause
+
+
+def rejection(job: Job, error: str, shaves: int) -> Rejection:
+    """For the compiler's `error`, together with every other node that it would reject next."""
+    model = files.load(job.inputs["model"])
+    cause = _explain(error)[0]
+    job.progress("looking for every node that the compiler rejects")
+    # A node that fails alone in another way may be fused with its neighbours in the whole network.
+    found = [
+        (node, other)
+        for node, other in probe.rejected(job, model)
+        if _explain(other)[0] in (cause, UNSUPPORTED, UNKNOWN)
+    ]
+    if all(_explain(other)[0] != cause for _, other in found):
+        found.insert(0, (_named_in(error, job), error))
+    headline = "the Myriad compiler rejects the network" + ("" if found[0][0] else f" for {shaves} shaves")
+    return _report(job, headline, found, cause)
+
+
+def optimizer_failure(job: Job, error: ToolError) -> Rejection:
+    """For what Model Optimizer raised. It logs the node's name, and raises something vaguer."""
+    if type(error) is not ToolError:
+        return Rejection(f"{error}\n{REDUCE}", type(error).__name__)
+    logged = re.findall(r"^\[ ERROR \] +(\S.*)", error.log.split("Traceback")[0], re.MULTILINE)
+    text = " ".join([*logged, str(error)])
+    node = _named_in(text, job)
+    return _report(job, "Model Optimizer rejects the network", [(node, text)], _explain(text)[0])
+
+
+def interruption(job: Job, error: ToolError) -> Rejection:
+    """For a compiler that crashed, or was stopped at its time limit."""
+    lines = [str(error)]
+    if isinstance(error, ToolTimeout):
+        origins = Origins(job.inputs["source"])
+        products = _long_products(files.load(job.inputs["model"]))
+        if suspects := dict.fromkeys(label(_source(node, origins)) for node in products):
+            lines.append(f"A Linear layer over many rows stalls it, such as {listed(suspects, 3)}.")
+        lines.append(
+            "Raise `timeout`, or try `hardware_acceleration: false`, which compiles faster and "
+            "gives up the device's convolution engine."
+        )
+    return Rejection("\n".join([*lines, *_last_lines(job)]), type(error).__name__)
+
+
+def _report(
+    job: Job, headline: str, found: Iterable[tuple[onnx.NodeProto | None, str]], cause: str
+) -> Rejection:
+    origins = Origins(job.inputs["source"])
+    groups: dict[tuple[str, tuple[str, str]], dict[str, None]] = defaultdict(dict)
+    for node, error in found:
+        source = node and _source(node, origins)
+        name = label(source) if source else "at a node that the tool does not name"
+        groups[source.op_type if source else "", _explain(error)][name] = None
+    lines = [f"{headline}:"]
+    lines += [
+        f"- {listed(names, 3)}: {why}. {advice}".rstrip() for (_, (why, advice)), names in groups.items()
+    ]
+    return Rejection("\n".join([*lines, *_last_lines(job)]), cause)
+
+
+def _last_lines(job: Job) -> list[str]:
+    rewrites = "Without `legalize: false`, modelbuild rewrites most of what these tools fail on."
+    return [REDUCE] if job.options["legalize"] else [rewrites, REDUCE]
+
+
+def _explain(error: str) -> tuple[str, str]:
+    """The cause and the advice. An error that is not known is quoted, without what varies in it."""
+    for pattern, cause, advice in CAUSES:
+        if re.search(pattern, error):
+            return cause, advice
+    # Each level of the tool puts its own source file in front, so the last says most.
+    words = re.split(r"\S+\.[ch]pp:\d+:?", error)[-1]
+    words = re.sub(r"\[ \w+ \]|While validating .*?':|For more information.*", "", words, flags=re.DOTALL)
+    words = re.sub(r"(?<![\w<])/(?:[^\s/]+/){3,}\S*| at 0x\w+", "", words)
+    return f"the tool says: {' '.join(words.split())[:300].rstrip('.')}", ""
+
+
+def _named_in(error: str, job: Job) -> onnx.NodeProto | None:
+    """The first node that `error` names. The importer calls a layer by its output."""
+    origins = Origins(job.inputs["model"])
+    quoted = re.findall(r"(?:layer|node|name) [\"']([^\"']+)[\"']|<Node\(\w+\): (.+?)>", error)
+    bare = re.findall(r"(?:layer:?|[Nn]ode|stage|duplicating) (\S+)|(\S+) of type", error)
+    return next(filter(None, (origins.find("".join(match)) for match in (*quoted, *bare))), None)
+
+
+def _source(node: onnx.NodeProto, origins: Origins) -> onnx.NodeProto:
+    return origins.find(node.name) or origins.find(node.output[0]) or node
+
+
+def _long_products(model: onnx.ModelProto) -> list[onnx.NodeProto]:
+    shapes.infer(model)
+    live = varying(model)
+    rows = {
+        port.name: math.prod(dim for dim in (port.shape or [])[:-1] if isinstance(dim, int))
+        for port in map(Port.of, (*model.graph.input, *model.graph.value_info))
+    }
+    return [
+        node
+        for node in model.graph.node
+        if node.op_type in ("MatMul", "Gemm")
+        and node.input[1] not in live
+        and rows.get(node.input[0], 0) > MANY_ROWS
+    ]

@@ -1,0 +1,138 @@
+"""The network that OpenVINO 2021.4 is given, and the types in which it takes its inputs."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from modelbuild.errors import BuildError
+from modelbuild.graph import files, interface, walk
+from modelbuild.graph.interface import Port
+from modelbuild.lazy import onnx
+
+TOOLCHAIN = "openvino2021"
+PRECISIONS = {"uint8": "U8", "int32": "I32", "float16": "FP16", "float32": "FP32"}
+
+Feeds = Mapping[str, Mapping[str, str]]
+
+
+@dataclass(frozen=True)
+class Network:
+    """A file for the 2021.4 tools. Its ports are those of the model that it was made from."""
+
+    path: Path
+    inputs: list[Port]
+    outputs: list[Port]
+    has_float16: bool = False
+    has_varying_sizes: bool = False
+    """Whether the size of some tensor depends on the data."""
+    interleaved: tuple[str, ...] = ()
+    """Inputs that the file declares as NCHW, and whose bytes arrive as NHWC."""
+
+    def request(self, dtypes: Mapping[str, str], float_outputs: str) -> dict[str, Any]:
+        """What the toolchain's `network.read` takes."""
+        return {
+            "model": self.path,
+            "precisions": {name: PRECISIONS[dtype] for name, dtype in dtypes.items()},
+            "interleaved": self.interleaved,
+            "float_outputs": PRECISIONS[float_outputs],
+        }
+
+    def dtypes(self, floats: str) -> dict[str, str]:
+        """Each input's type among those that the plugins take: bytes, int32, or else `floats`."""
+
+        def taken_as(dtype: str) -> str:
+            if dtype == "uint8":
+                return dtype
+            return floats if "float" in dtype or dtype == "int8" else "int32"
+
+        return {port.name: taken_as(port.dtype) for port in self.inputs}
+
+
+def prepare(folder: Path, scratch: Path, feeds: Feeds) -> Network:
+    """The model in `folder`, or a copy in `scratch` if the blob would otherwise get another interface.
+
+    1. The importer names an output after its node, and numbers those of a node that has several.
+       Such an output gets a node of its own.
+    2. DepthAI finds an image's width and height by the input's storage order. So an NHWC image is
+       declared as NCHW and stored as NHWC, in front of a Transpose which the compiler cancels.
+    """
+    if (folder / files.WEIGHTS).exists():
+        raise BuildError("the weights take more than 1.5 GB, and a Myriad X has 0.5 GB of memory.")
+    model = files.load_structure(folder / files.MODEL)
+    network = Network(
+        folder / files.MODEL,
+        interface.inputs(model),
+        interface.outputs(model),
+        has_float16=_has_float16(model),
+        has_varying_sizes=any(node.op_type in ("NonMaxSuppression", "NonZero") for node in walk.nodes(model)),
+    )
+    images = tuple(port.name for port in network.inputs if feeds.get(port.name, {}).get("layout") == "NHWC")
+    separated = _separate_outputs(model)
+    for name in images:
+        _declare_planar(model, name)
+    if separated or images:
+        return replace(network, path=files.save(model, scratch), interleaved=images)
+    return network
+
+
+def require_static(network: Network) -> None:
+    if dynamic := [port for port in network.inputs if not port.is_static]:
+        shapes = {
+            port.name: [dim if isinstance(dim, int) else 224 if axis else 1 for axis, dim in enumerate(shape)]
+            for port in dynamic
+            for shape in [port.shape or []]
+        }
+        raise BuildError(
+            f"OpenVINO 2021.4 needs inputs of a fixed size, unlike {', '.join(map(str, dynamic))}. "
+            f"Add this under `surgery`, with your sizes:\n- set_shapes: {json.dumps(shapes)}"
+        )
+
+
+def _has_float16(model: onnx.ModelProto) -> bool:
+    types = {value.type.tensor_type.elem_type for value in model.graph.input}
+    types.update(
+        setting.i for node in walk.nodes(model) for setting in node.attribute if setting.name == "to"
+    )
+    return onnx.TensorProto.FLOAT16 in types
+
+
+def _separate_outputs(model: onnx.ModelProto) -> bool:
+    wanted = {value.name for value in model.graph.output}
+    shared = [
+        name
+        for node in model.graph.node
+        # The importer gives NonMaxSuppression three outputs.
+        if len(node.output) > 1 or node.op_type == "NonMaxSuppression"
+        for name in node.output
+        if name in wanted
+    ]
+    for name in shared:
+        model.graph.node.append(onnx.helper.make_node("Identity", [_move(model, name)], [name]))
+    return bool(shared)
+
+
+def _declare_planar(model: onnx.ModelProto, name: str) -> None:
+    tensor = next(value for value in model.graph.input if value.name == name).type.tensor_type
+    batch, height, width, channels = tensor.shape.dim
+    tensor.shape.CopyFrom(onnx.TensorShapeProto(dim=[batch, channels, height, width]))
+    only_cast = all(node.op_type == "Cast" for node in walk.nodes(model) if name in node.input)
+    # The device cannot transpose bytes.
+    dtype = onnx.TensorProto.FLOAT if only_cast else tensor.elem_type
+    make = onnx.helper.make_node
+    model.graph.node.insert(0, make("Transpose", [f"{name}/planar"], [_move(model, name)], perm=[0, 2, 3, 1]))
+    model.graph.node.insert(0, make("Cast", [name], [f"{name}/planar"], to=dtype))
+
+
+def _move(model: onnx.ModelProto, name: str) -> str:
+    """Give a tensor a new name in every node, but not in the graph's interface."""
+    moved = f"{name}/inner"
+    for node in walk.nodes(model):
+        for names in (node.input, node.output):
+            for index, other in enumerate(names):
+                if other == name:
+                    names[index] = moved
+    return moved

@@ -1,0 +1,101 @@
+"""A model that rounds as the Myriad X does: every float constant and every float tensor, to FP16."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from modelbuild.graph import shapes, walk
+from modelbuild.graph.varying import varying
+from modelbuild.lazy import np, onnx
+
+LARGEST = 65504.0
+SMALLEST = 2.0**-14
+"""The least normal number. The compiler rounds a constant below it to it or, below half of it, to 0."""
+
+
+@dataclass
+class Rounded:
+    """What `instrument` found and added."""
+
+    tensors: list[str] = field(default_factory=list)
+    """The float tensors, in the order in which they are computed."""
+    vanished: dict[str, float] = field(default_factory=dict)
+    """Constants of which most values become 0, with the largest that does."""
+    clipped: dict[str, float] = field(default_factory=dict)
+    """Constants with finite values beyond FP16's range, with the largest."""
+
+
+def extremes(tensor: str) -> tuple[str, str]:
+    """The added outputs that hold a tensor's least and greatest value, before it is rounded."""
+    return f"{tensor}/fp16:min", f"{tensor}/fp16:max"
+
+
+def instrument(model: onnx.ModelProto) -> Rounded:
+    """Edit `model` in place. Each operator still computes in float32; the bodies of loops are not rounded."""
+    shapes.infer(model)
+    graph = model.graph
+    found = Rounded()
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    constants |= {
+        node.output[0]: node.attribute[0].t
+        for node in graph.node
+        if node.op_type == "Constant" and node.attribute[0].HasField("t")
+    }
+    live = varying(model)
+    # The compiler reads these in float32: they are a node's settings, not its data.
+    settings = {
+        name for node in graph.node if node.op_type in ("Resize", "Upsample") for name in node.input[1:]
+    }
+    used = {name for node in graph.node if not live.isdisjoint(node.output) for name in walk.reads(node)}
+    for name, tensor in constants.items():
+        if tensor.data_type == onnx.TensorProto.FLOAT and name in used and name not in settings:
+            _round_constant(name, tensor, found)
+
+    values = (*graph.input, *graph.value_info, *graph.output)
+    floats = {
+        value.name for value in values if value.type.tensor_type.elem_type == onnx.TensorProto.FLOAT
+    } & live
+    inputs = [value.name for value in graph.input if value.name in floats]
+    nodes = [added for name in inputs for added in _watch(name, name, f"{name}/fp16:in")]
+    found.tensors += inputs
+    for node in graph.node:
+        node.input[:] = [f"{name}/fp16:in" if name in inputs else name for name in node.input]
+        nodes.append(node)
+        for index, name in enumerate(node.output):
+            if name in floats:
+                node.output[index] = f"{name}/fp16:exact"
+                nodes += _watch(name, node.output[index], name)
+                found.tensors.append(name)
+    graph.ClearField("node")
+    graph.node.extend(nodes)
+    graph.output.extend(onnx.ValueInfoProto(name=peak) for name in found.tensors for peak in extremes(name))
+    return found
+
+
+def _watch(name: str, exact: str, rounded: str) -> list[onnx.NodeProto]:
+    make = onnx.helper.make_node
+    least, greatest = extremes(name)
+    return [
+        make("ReduceMin", [exact], [least], keepdims=0),
+        make("ReduceMax", [exact], [greatest], keepdims=0),
+        make("Cast", [exact], [f"{name}/fp16:half"], to=onnx.TensorProto.FLOAT16),
+        make("Cast", [f"{name}/fp16:half"], [rounded], to=onnx.TensorProto.FLOAT),
+    ]
+
+
+def _round_constant(name: str, tensor: onnx.TensorProto, found: Rounded) -> None:
+    values = onnx.numpy_helper.to_array(tensor).ravel()
+    sizes = np.abs(values)
+    if sizes.max(initial=0) > LARGEST:
+        if (largest := float(sizes[np.isfinite(sizes)].max(initial=0))) > LARGEST:
+            found.clipped[name] = largest
+        values = np.where(np.isfinite(values), values.clip(-LARGEST, LARGEST), values)
+    (small,) = np.nonzero(sizes < SMALLEST)
+    survives = sizes[small] >= SMALLEST / 2
+    lost = sizes[small[~survives]]
+    if 2 * np.count_nonzero(lost) > np.count_nonzero(sizes):
+        found.vanished[name] = float(lost.max())
+    rounded = values.astype(np.float16)
+    rounded[small] = np.copysign(survives * SMALLEST, values[small])
+    tensor.ClearField("float_data")
+    tensor.raw_data = rounded.astype("<f4").tobytes()
