@@ -16,6 +16,8 @@ NO_DEVICE = "Can not create infer request"
 CONFIG = {
     "VPU_MYRIAD_PLATFORM": "VPU_MYRIAD_2480",
     "MYRIAD_THROUGHPUT_STREAMS": "1",
+    # Otherwise the inputs' first dimension is taken for a batch, whose items are run one by one.
+    "MYRIAD_DETECT_NETWORK_BATCH": "NO",
     # The plugin refuses a negative wait before it opens a device. That skips a 5 s poll and a lock
     # that all processes share, and leaves a camera that is plugged in alone.
     "MYRIAD_DEVICE_CONNECT_TIMEOUT": "-1",
