@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import ChainMap, defaultdict
+from dataclasses import replace
 from typing import Any
 
 import modelbuild.opset.rules  # noqa: F401  (importing them enters them in the registry)
 from modelbuild.errors import BuildError, listed
 from modelbuild.graph import interface, shapes, tidy, walk
 from modelbuild.lazy import onnx
-from modelbuild.opset import fold, inline, versions
+from modelbuild.opset import fold, inline, signature, versions
 from modelbuild.opset.node import Node, Refusal, Tensor
 from modelbuild.opset.writer import Names, Writer
 
@@ -75,9 +76,16 @@ class _Conversion:
     def _graph(self, graph: onnx.GraphProto, inferred: onnx.GraphProto, outer: ChainMap[str, Tensor]) -> None:
         b = self._writer
         scope = outer.new_child()
-        for value in (*inferred.input, *inferred.value_info, *inferred.output):
-            if value.name not in outer:
-                scope[value.name] = Tensor(b, value.name, value.type)
+        types = {
+            value.name: value.type for value in (*inferred.input, *inferred.value_info, *inferred.output)
+        }
+        for name in (
+            *(value.name for value in graph.input),
+            *(n for node in graph.node for n in node.output),
+        ):
+            scope[name] = Tensor(b, name, types.get(name, onnx.TypeProto()))
+        for sparse in graph.sparse_initializer:
+            scope[sparse.values.name] = Tensor(b, sparse.values.name, onnx.TypeProto())
         for initializer in graph.initializer:
             scope[initializer.name] = b.constant(initializer)
             scope[initializer.name].name = initializer.name
@@ -85,9 +93,6 @@ class _Conversion:
         for node, twin in zip(graph.node, inferred.node, strict=True):
             for subgraph, its_twin in zip(walk.subgraphs(node), walk.subgraphs(twin), strict=True):
                 self._graph(subgraph, its_twin, scope)
-            for name in (*node.input, *node.output):
-                if name and name not in scope:
-                    scope[name] = Tensor(b, name, onnx.TypeProto())
             if node.domain not in _DEFAULT:
                 nodes.append(node)
                 continue
@@ -105,13 +110,15 @@ class _Conversion:
         b = self._writer
         if not versions.exists(proto.op_type, self._source):
             raise Refusal(f"opset {self._source} has no such operator")
+        if missing := [name for name in proto.input if name and name not in scope]:
+            raise Refusal(f'nothing gives its input "{missing[0]}"')
         inputs = [scope[name] if name else None for name in _trimmed(proto.input)]
         outputs = _trimmed(proto.output)
         attributes = {each.name: versions.attribute_value(each) for each in proto.attribute}
         unread = frozenset(index for index, name in enumerate(outputs) if not name or name not in self._read)
-        node = Node(proto.op_type, self._source, inputs, attributes, len(outputs), unread, is_original=True)
-        if len(inputs) < node.schema.min_input:
-            raise Refusal("it lacks an input")
+        node = Node(proto.op_type, self._source, inputs, attributes, len(outputs), unread)
+        node = replace(node, is_original=True, inferred=scope[outputs[0]].shape if outputs[0] else None)
+        signature.check_valid(node)
         known = fold.value(node)
         try:
             results = b.convert(node)
@@ -120,6 +127,8 @@ class _Conversion:
                 raise
             b.begin(proto)
             results = [b.constant(known)]
+        if any(map(node.needs, range(len(results), node.outputs))):
+            raise Refusal(f"it does not give {node.outputs} outputs there")
         self._name_results(outputs, results)
         for name, result in zip(outputs, results, strict=False):
             if name and result:

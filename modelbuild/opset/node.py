@@ -100,6 +100,8 @@ class Node:
     """The outputs that nothing reads."""
     is_original: bool = False
     """Whether this is the model's own node, in whatever version, and not one that a rule added."""
+    inferred: list[int | str | None] | None = None
+    """The first output's shape as inferred for the whole model, which follows partly known sizes."""
 
     @property
     def schema(self) -> onnx.defs.OpSchema:

@@ -42,12 +42,25 @@ def axes(node: Node) -> list[Axis]:
         ]
         news = (np.array(olds, np.float32) * scales).astype(int)
     else:
-        olds, news = [x.size(axis) for axis in listed], sizes.required("sizes")
+        olds, news = _sizes(node, listed)
         scales = news.astype(np.float32) / np.array(olds, np.float32)
         if choose := {"not_larger": np.min, "not_smaller": np.max}.get(node["keep_aspect_ratio_policy"]):
             scales = np.full_like(scales, choose(scales))
             news = (np.array(olds, np.float32) * scales + 0.5).astype(int)
     return [Axis(*each) for each in zip(listed, olds, news.tolist(), scales.tolist(), strict=True)]
+
+
+def _sizes(node: Node, listed: list[int]) -> tuple[list[int], np.ndarray]:
+    x, sizes, inferred = node.inputs[0], node.inputs[3], node.inferred
+    if sizes.value is None and inferred and node["keep_aspect_ratio_policy"] in (None, "stretch"):
+        # With a dynamic batch, torch joins the input's first sizes to constant ones.
+        is_kept = [isinstance(inferred[axis], str) and inferred[axis] == x.shape[axis] for axis in listed]
+        news = [1 if kept else inferred[axis] for axis, kept in zip(listed, is_kept, strict=True)]
+        if all(isinstance(new, int) for new in news):
+            return [
+                1 if kept else x.size(axis) for axis, kept in zip(listed, is_kept, strict=True)
+            ], np.array(news)
+    return [x.size(axis) for axis in listed], sizes.required("sizes")
 
 
 def resample(node: Node, b: Writer) -> Tensor:

@@ -24,6 +24,22 @@ def type_problem(node: Node) -> str | None:
     return None
 
 
+def check_valid(node: Node) -> None:
+    """Refuse a node that is not valid in its own opset, as in a file whose opset was only relabelled."""
+    schema, name = node.schema, f"opset {node.opset}"
+    single = onnx.defs.OpSchema.FormalParameterOption.Single
+    absent = [
+        each.name for i, each in enumerate(schema.inputs) if each.option == single and not node.input(i)
+    ]
+    absent += [key for key, each in schema.attributes.items() if each.required and key not in node.attributes]
+    if unknown := [key for key in node.attributes if key not in versions.defaults(node.op, node.opset)]:
+        raise Refusal(f"it has the attribute {unknown[0]}, which it cannot have in the model's own {name}")
+    if not schema.min_input <= len(node.inputs) <= schema.max_input:
+        raise Refusal(f"it has {len(node.inputs)} inputs, which it cannot have in the model's own {name}")
+    if absent and node.op != "Resize":  # Exporters leave out its `roi` at opset 11, and runtimes let them.
+        raise Refusal(f"it lacks `{absent[0]}`, which it needs in the model's own {name}")
+
+
 def check_counts(node: Node) -> None:
     if not node.schema.min_input <= len(node.inputs) <= node.schema.max_input:
         raise Refusal(f"it does not take {len(node.inputs)} inputs there")

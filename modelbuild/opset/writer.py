@@ -50,7 +50,7 @@ class Writer:
         self.begin(onnx.NodeProto())
 
     def begin(self, origin: onnx.NodeProto) -> None:
-        self._name = origin.name
+        self._name: str | None = origin.name
         self._prefix = origin.name or next(filter(None, origin.output), origin.op_type)
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
@@ -112,7 +112,7 @@ class Writer:
         added = [name for name in node.attributes if name not in other]
         for name in added:
             if node[name] != versions.defaults(node.op, node.opset).get(name):
-                return definition.expand(node, self, f"{name}={node[name]} needs opset {node.opset}")
+                return definition.expand(node, self, f"{name}={node[name]} needs opset {version}")
         return self.keep(node, **dict.fromkeys(added))
 
     def _write(self, node: Node) -> list[Tensor]:

@@ -1,4 +1,4 @@
-"""Softmax, Clip, Gelu and Dropout. The other activations are lowered by ONNX's own definitions."""
+"""Softmax, Gelu, Celu, Clip and Dropout. The other activations are lowered by ONNX's own definitions."""
 
 from __future__ import annotations
 
@@ -54,6 +54,12 @@ def gelu(node: Node, b: Writer) -> Results:
     return x * (gate + 1) * 0.5
 
 
+@down("Celu", 12)
+@retype("Celu")
+def celu(node: Node, b: Writer) -> Results:
+    return b.op("Elu", node.inputs[0] / node["alpha"], alpha=1.0) * node["alpha"]
+
+
 @retype("Clip")
 def clip_by_max_and_min(node: Node, b: Writer) -> Results:
     x = node.inputs[0]
@@ -67,7 +73,10 @@ def clip_bounds_to_attributes(node: Node, b: Writer) -> Results:
     bounds = {name: tensor for name, tensor in zip(("min", "max"), node.inputs[1:], strict=False) if tensor}
     if node.inputs[0].dtype.kind != "f" or any(tensor.value is None for tensor in bounds.values()):
         return clip_by_max_and_min(node, b)
-    return b.keep(node, node.inputs[:1], **{name: float(each.value.item()) for name, each in bounds.items()})
+    values = {name: float(tensor.value.item()) for name, tensor in bounds.items()}
+    if "min" in values:
+        values["min"] = min(values.values())  # Where the bounds cross, the upper one wins.
+    return b.keep(node, node.inputs[:1], **values)
 
 
 @up("Clip", 11)

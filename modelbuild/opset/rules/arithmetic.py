@@ -34,8 +34,17 @@ def without_broadcast(node: Node, b: Writer) -> Results:
 
 @down("Mod", 28)
 def mod(node: Node, b: Writer) -> Results:
-    if not node["fmod"] and node.inputs[0].dtype.kind not in "iu":
-        raise Refusal("fmod=0 on floats needs opset 28")
+    """Before 28, a remainder of floats can only have the sign of the dividend."""
+    if node["fmod"] or node.inputs[0].dtype.kind in "iu":
+        return b.keep(node)
+    (rest,), divisor = b.keep(node, fmod=1), node.inputs[1]
+    return b.op("Where", b.op("Less", b.op("Sign", rest) * b.op("Sign", divisor), 0), rest + divisor, rest)
+
+
+@down("BitShift", 28)
+def shift_within_width(node: Node, b: Writer) -> Results:
+    if node.inputs[1].required("Y").max(initial=0) >= 8 * node.inputs[0].dtype.itemsize:
+        raise Refusal("a shift by the whole width is defined only from opset 28")
     return b.keep(node)
 
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from modelbuild.lazy import np
+from modelbuild.opset import signature
 from modelbuild.opset.node import END, Node, Refusal, Tensor
-from modelbuild.opset.registry import Results, down, up
+from modelbuild.opset.registry import Results, down, retype, up
 from modelbuild.opset.writer import Writer
 
 _COMBINE = {"add": "Add", "mul": "Mul", "max": "Max", "min": "Min"}
@@ -50,6 +51,21 @@ def gather_by_batch(node: Node, b: Writer) -> Results:
     return b.keep(node, [data, indices], batch_dims=None)
 
 
+@down("ScatterND ScatterElements", 29)
+def scatter_without_mean(node: Node, b: Writer) -> Results:
+    if node["reduction"] == "mean":
+        raise Refusal("reduction=mean needs opset 29")
+    return b.keep(node)
+
+
+@retype("GatherND ScatterND")
+def with_wide_indices(node: Node, b: Writer) -> Results:
+    data, indices, *updates = node.inputs
+    if indices.dtype != np.int32:
+        raise Refusal(signature.type_problem(node))
+    return b.keep(node, [data, b.cast(indices, np.int64), *updates])
+
+
 @down("ScatterND ScatterElements", 18)
 def scatter_without_extremes(node: Node, b: Writer) -> Results:
     return _scatter_in_rounds(node, b) if node["reduction"] in ("max", "min") else b.keep(node)
@@ -89,3 +105,28 @@ def _scatter_in_rounds(node: Node, b: Writer) -> Tensor:
 @up("Scatter", 11)
 def scatter_renamed(node: Node, b: Writer) -> Results:
     return b.op("ScatterElements", *node.inputs, **node.attributes)
+
+
+@down("ScatterElements", 11)
+def scatter_under_old_name(node: Node, b: Writer) -> Results:
+    if b.target < 9:
+        raise Refusal("the operator first appears in opset 9")
+    data, indices, updates = node.inputs
+    axis = node["axis"] % data.rank
+    return b.add(
+        "Scatter", 10, [data, _from_the_front(b, indices, b.dim(data, axis)), updates], {"axis": axis}
+    )
+
+
+@down("OneHot", 11)
+def one_hot_from_the_front(node: Node, b: Writer) -> Results:
+    indices, depth, values = node.inputs
+    axis = node["axis"] if node["axis"] >= -1 else node["axis"] + indices.rank + 1
+    return b.keep(node, [_from_the_front(b, indices, depth), depth, values], axis=axis)
+
+
+def _from_the_front(b: Writer, indices: Tensor, size: Tensor) -> Tensor:
+    """Before opset 11, an index may not be negative."""
+    if indices.value is not None and indices.value.min(initial=0) >= 0:
+        return indices
+    return indices + b.cast(b.op("Less", indices, 0), indices.dtype) * b.cast(size, indices.dtype)

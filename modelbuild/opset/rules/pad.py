@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from modelbuild.lazy import np
-from modelbuild.opset.node import END, Node, Refusal, Tensor
+from modelbuild.opset.node import END, Node, Tensor
 from modelbuild.opset.registry import Results, down, up
 from modelbuild.opset.writer import Writer
 
@@ -32,8 +32,8 @@ def pad_without_wrap(node: Node, b: Writer) -> Results:
         return b.keep(node)
     x, pads = node.inputs[0], _all_pads(node, b).required("pads").reshape(2, -1)
     if pads.min() < 0:
-        raise Refusal("it both wraps and crops")
-    for axis, (before, after) in enumerate(pads.T.tolist()):
+        x = b.op("Slice", x, (-pads[0]).clip(0), np.where(pads[1] < 0, pads[1], END))
+    for axis, (before, after) in enumerate(pads.clip(0).T.tolist()):
         size = x.fixed(axis)
         if size is not None and max(before, after) <= size:
             head = [b.op("Slice", x, [-before], [END], [axis])] if before else []

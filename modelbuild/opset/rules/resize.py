@@ -34,8 +34,8 @@ def resize_without_symmetric(node: Node, b: Writer) -> Results:
 
 @down("Resize", 18)
 def resize_every_axis(node: Node, b: Writer) -> Results:
-    x, roi, scales, sizes = (_given(node, index) for index in range(4))
     x = node.inputs[0]
+    roi, scales, sizes = (_given(node, index) for index in (1, 2, 3))
     if node["antialias"] and node["mode"] != "nearest":
         factors = (
             scales.value if scales and scales.value is not None else [a.scale for a in resample.axes(node)]

@@ -1,4 +1,4 @@
-"""GridSample and RoiAlign."""
+"""GridSample, AffineGrid and RoiAlign."""
 
 from __future__ import annotations
 
@@ -27,6 +27,22 @@ def roi_align_without_shift(node: Node, b: Writer) -> Results:
 @up("RoiAlign", 16)
 def roi_align_as_before(node: Node, b: Writer) -> Results:
     return b.keep(node, coordinate_transformation_mode="output_half_pixel")
+
+
+@down("AffineGrid", 20)
+def affine_grid(node: Node, b: Writer) -> Results:
+    """Each column of `theta` times the coordinates along its axis, summed by broadcasting."""
+    theta, size = node.inputs
+    spatial = size.size(0) - 2 if size.fixed(0) else theta.size(1)
+    columns = b.op("Unsqueeze", theta, axes=list(range(1, spatial + 1)))
+    grid = b.op("Gather", columns, np.int64(spatial), axis=-1)
+    for index in range(spatial):
+        count = b.cast(b.op("Gather", size, np.int64(spatial + 1 - index)), np.float32)
+        span = b.op("Max", count - 1, 1) if node["align_corners"] else count
+        at = (b.op("Range", 0, count, 1) * 2 + int(not node["align_corners"])) / span - 1
+        at = b.op("Reshape", b.cast(at, theta.dtype), [-1] + [1] * (index + 1))
+        grid = grid + b.op("Gather", columns, np.int64(index), axis=-1) * at
+    return grid
 
 
 @up("GridSample", 20)

@@ -33,12 +33,23 @@ def _is_narrow(node: Node) -> bool:
     return node.inputs[0].dtype.kind in "biu" and node.inputs[0].dtype.itemsize <= 2
 
 
-@retype("Add Div Mul Sub ReduceMax ReduceMin")
+@retype("Add Div Mul Sub")
 def in_int32(node: Node, b: Writer) -> Results:
     """The cast back wraps around as the narrow operation does."""
     if not _is_narrow(node):
         raise _refuse(node)
-    return _through(node, b, np.int32, 1 if node.op.startswith("Reduce") else None)
+    return _through(node, b, np.int32)
+
+
+@retype("ReduceMax ReduceMin")
+def extreme_in_float32(node: Node, b: Writer) -> Results:
+    """Clipped, since the extreme of no elements is that of the type."""
+    if not _is_narrow(node):
+        raise _refuse(node)
+    x = node.inputs[0]
+    (result,) = b.keep(node, [b.cast(x, np.float32), node.input(1)])
+    limits = (0, 1) if x.dtype == bool else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
+    return b.cast(b.op("Clip", result, *limits), x.dtype)
 
 
 @retype("CumSum Greater Less MaxPool")
