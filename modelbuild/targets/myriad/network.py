@@ -56,7 +56,7 @@ def prepare(folder: Path, scratch: Path, feeds: Feeds) -> Network:
     """The model in `folder`, or a copy in `scratch` if the blob would otherwise get another interface.
 
     1. The importer names an output after its node, and numbers those of a node that has several.
-       Such an output gets a node of its own.
+       Such an output gets a node of its own, and so does one that is a copy of another port.
     2. DepthAI finds an image's width and height by the input's storage order. So an NHWC image is
        declared as NCHW and stored as NHWC, in front of a Transpose which the compiler cancels.
     """
@@ -112,7 +112,25 @@ def _separate_outputs(model: onnx.ModelProto) -> bool:
     ]
     for name in shared:
         model.graph.node.append(onnx.helper.make_node("Identity", [_move(model, name)], [name]))
-    return bool(shared)
+    return _separate_twins(model) or bool(shared)
+
+
+def _separate_twins(model: onnx.ModelProto) -> bool:
+    """Model Optimizer drops an Identity, even one that is all that tells an output from another port."""
+    ports = {value.name for value in (*model.graph.input, *model.graph.output)}
+    copies = {node.output[0]: node for node in model.graph.node if node.op_type == "Identity"}
+    twins = []
+    for name in (value.name for value in model.graph.output if value.name in copies):
+        original = name
+        while original in copies:
+            original = copies[original].input[0]
+        if original in ports:
+            twins.append(copies[name])
+        ports.add(original)
+    for node in twins:
+        node.op_type = "Max"
+        node.input.append(node.input[0])
+    return bool(twins)
 
 
 def _declare_planar(model: onnx.ModelProto, name: str) -> None:

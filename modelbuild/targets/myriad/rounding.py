@@ -12,6 +12,9 @@ LARGEST = 65504.0
 SMALLEST = 2.0**-14
 """The least normal number. The compiler rounds a constant below it to it or, below half of it, to 0."""
 
+NORMALISATION = ["Sqrt", "Add", "ReduceMean", "Pow", "Sub"]
+"""What a layer norm divides by, from the last node back."""
+
 
 @dataclass
 class Rounded:
@@ -46,15 +49,17 @@ def instrument(model: onnx.ModelProto) -> Rounded:
     settings = {
         name for node in graph.node if node.op_type in ("Resize", "Upsample") for name in node.input[1:]
     }
+    exact = settings | _inside_normalisations(graph)
     used = {name for node in graph.node if not live.isdisjoint(node.output) for name in walk.reads(node)}
     for name, tensor in constants.items():
-        if tensor.data_type == onnx.TensorProto.FLOAT and name in used and name not in settings:
+        if tensor.data_type == onnx.TensorProto.FLOAT and name in used and name not in exact:
             _round_constant(name, tensor, found)
 
     values = (*graph.input, *graph.value_info, *graph.output)
     floats = {
         value.name for value in values if value.type.tensor_type.elem_type == onnx.TensorProto.FLOAT
     } & live
+    floats -= exact - settings
     inputs = [value.name for value in graph.input if value.name in floats]
     nodes = [added for name in inputs for added in _watch(name, name, f"{name}/fp16:in")]
     found.tensors += inputs
@@ -70,6 +75,20 @@ def instrument(model: onnx.ModelProto) -> Rounded:
     graph.node.extend(nodes)
     graph.output.extend(onnx.ValueInfoProto(name=peak) for name in found.tensors for peak in extremes(name))
     return found
+
+
+def _inside_normalisations(graph: onnx.GraphProto) -> set[str]:
+    """The squares, the variance and the epsilon of each layer norm: the compiler fuses it into one stage."""
+    makers = {name: node for node in graph.node for name in node.output}
+    inside: set[str] = set()
+    for division in (node for node in graph.node if node.op_type == "Div"):
+        chain, name = [], division.input[1]
+        while name in makers and len(chain) < len(NORMALISATION):
+            chain.append(makers[name])
+            name = makers[name].input[0] if makers[name].input else ""
+        if [node.op_type for node in chain] == NORMALISATION and chain[-1].output[0] == division.input[0]:
+            inside.update(name for node in chain[:-1] for name in (*node.output, *node.input[1:]))
+    return inside
 
 
 def _watch(name: str, exact: str, rounded: str) -> list[onnx.NodeProto]:

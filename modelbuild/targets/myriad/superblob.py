@@ -12,7 +12,7 @@ from rich import filesize
 
 from modelbuild.errors import BuildError
 from modelbuild.step import Job, Result
-from modelbuild.targets.myriad import compiler
+from modelbuild.targets.myriad import compiler, patch
 from modelbuild.targets.myriad.network import prepare
 
 FILE = "model.superblob"
@@ -45,7 +45,7 @@ def run(job: Job) -> Result:
     for shaves in others:
         job.progress(f"writing the patch for {shaves} shaves")
         variant = paths[shaves].read_bytes()
-        patches[shaves] = bsdiff4.diff(base, variant)
+        patches[shaves] = patch.write(base, variant)
         if bsdiff4.patch(base, patches[shaves]) != variant:
             raise BuildError(f"the patch for {shaves} shaves does not give the blob back.")
     sizes = struct.pack(">17Q", len(base), *map(len, patches.values()))
