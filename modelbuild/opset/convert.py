@@ -8,9 +8,9 @@ from typing import Any
 
 import modelbuild.opset.rules  # noqa: F401  (importing them enters them in the registry)
 from modelbuild.errors import BuildError, listed
-from modelbuild.graph import interface, shapes, tidy, walk
+from modelbuild.graph import interface, tidy, walk
 from modelbuild.lazy import onnx
-from modelbuild.opset import fold, inline, signature, versions
+from modelbuild.opset import fold, inference, inline, signature, versions
 from modelbuild.opset.node import Node, Refusal, Tensor
 from modelbuild.opset.writer import Names, Writer
 
@@ -64,7 +64,7 @@ class _Conversion:
         self._writer = Writer(target, Names(taken), frozenset(dims))
 
     def run(self) -> None:
-        self._graph(self._model.graph, _inferred(self._model), ChainMap())
+        self._graph(self._model.graph, inference.graph(self._model, self._writer.input_dims), ChainMap())
         if self._refused:
             lines = [f"\n  {op} {listed(names, 5)}: {why}." for (op, why), names in self._refused.items()]
             count = sum(map(len, self._refused.values()))
@@ -133,8 +133,8 @@ class _Conversion:
         for name, result in zip(outputs, results, strict=False):
             if name and result:
                 data = result.data if known is None else known
-                kinds = [scope[name].type, result.type] if data is None else [b.constant(data).type]
-                scope[name] = Tensor(b, name, max(kinds, key=_detail), data)
+                kinds = [result.type, scope[name].type] if data is None else [b.constant(data).type]
+                scope[name] = Tensor(b, name, max(kinds, key=inference.detail), data)
         for written in b.nodes:
             if proto.doc_string:
                 written.doc_string = proto.doc_string
@@ -156,29 +156,6 @@ class _Conversion:
         for node in b.nodes:
             node.input[:] = [names.get(name) or name for name in node.input]
             node.output[:] = [names.get(name, name) for name in node.output]
-
-
-def _inferred(model: onnx.ModelProto) -> onnx.GraphProto:
-    """The graph with its types inferred. Of what it declares inside, only types and ranks are believed.
-
-    A stale size would otherwise be baked into the result.
-    """
-    light = shapes.skeleton(model)
-    for graph in walk.graphs(light.graph):
-        for value in (*graph.value_info, *graph.output, *(() if graph is light.graph else graph.input)):
-            for dim in value.type.tensor_type.shape.dim:
-                dim.Clear()
-    try:
-        return onnx.shape_inference.infer_shapes(light, data_prop=True).graph
-    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
-        raise BuildError(f"the model is not valid: {' '.join(str(error).split())}. Try `repair`.") from None
-
-
-def _detail(kind: onnx.TypeProto) -> tuple[Any, ...]:
-    """Sorts types by how much they say."""
-    tensor = kind.tensor_type
-    fixed = sum(dim.HasField("dim_value") for dim in tensor.shape.dim)
-    return kind.WhichOneof("value") is not None, bool(tensor.elem_type), tensor.HasField("shape"), fixed
 
 
 def _trimmed(names: Any) -> list[str]:

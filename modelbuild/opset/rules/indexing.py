@@ -122,11 +122,13 @@ def scatter_under_old_name(node: Node, b: Writer) -> Results:
 def one_hot_from_the_front(node: Node, b: Writer) -> Results:
     indices, depth, values = node.inputs
     axis = node["axis"] if node["axis"] >= -1 else node["axis"] + indices.rank + 1
-    return b.keep(node, [_from_the_front(b, indices, depth), depth, values], axis=axis)
+    whole = indices if indices.dtype.kind in "iu" else b.cast(indices, np.int64)
+    moved = _from_the_front(b, whole, depth)
+    # What is negative still was out of range, and must stay so.
+    moved = b.op("Where", b.op("Less", moved, 0), b.cast(depth, whole.dtype), moved)
+    return b.keep(node, [b.cast(moved, indices.dtype), depth, values], axis=axis)
 
 
 def _from_the_front(b: Writer, indices: Tensor, size: Tensor) -> Tensor:
     """Before opset 11, an index may not be negative."""
-    if indices.value is not None and indices.value.min(initial=0) >= 0:
-        return indices
     return indices + b.cast(b.op("Less", indices, 0), indices.dtype) * b.cast(size, indices.dtype)
