@@ -53,13 +53,12 @@ def align(a: Model, b: Model, source: Path | Tensors | None) -> Alignment:
         for place, entry in enumerate(inputs)
     ]
     if not all(map(np.array_equal, values, better := _values(inputs, source))):
-        del ours, theirs
         ours, theirs = _traces(a, b, inputs, better)
     fed = [
         measure.best(tensor, theirs.inputs[entry.place_b])
         for tensor, entry in zip(ours.inputs, inputs, strict=True)
     ]
-    return Alignment(ours, theirs, fed, forgive_clipping=source is None)
+    return Alignment(ours, theirs, fed, is_seeded=source is None)
 
 
 def _values(inputs: Sequence[feed.Shared], source: Path | Tensors | None) -> list[np.ndarray]:

@@ -8,9 +8,7 @@ model never computes. A tensor counts if
    that quantization noise or a residual branch would hide.
 """
 
-from collections.abc import Iterator
-
-from modelbuild.diff.align import JUMP, Alignment
+from modelbuild.diff.align import JUMP, STEPS, Alignment
 from modelbuild.diff.measure import Match
 from modelbuild.diff.trace import MOVES, SCALINGS, Tensor
 
@@ -47,32 +45,39 @@ def _lost(alignment: Alignment) -> set[Tensor]:
 def _has_other_weights(tensor: Tensor, alignment: Alignment, weights: dict[Tensor, list[Match]]) -> bool:
     if not (kernel := tensor.kernel) or tensor not in alignment.nearest:
         return False
-    twins = [
-        other
-        for other, is_direct in alignment.after(tensor)
-        if is_direct and other.kernel and other.kernel.data.size == kernel.data.size
-    ]
-    if not twins or any(map(_is_scaled, [tensor, *twins])):
-        return False
+    twins = {
+        other: is_direct
+        for other, is_direct in alignment.following(tensor)
+        if other.kernel and other.kernel.data.size == kernel.data.size
+    }
     if kernel not in weights:
-        return tensor not in alignment.agreeing and not all(map(alignment.is_matched, twins))
+        return not (_recovers(tensor, alignment) or all(twin in alignment.held for twin in twins))
+    if not alignment.is_direct(tensor) or any(map(_is_scaled, [tensor, *twins])):
+        return False
     match = min(weights[kernel], key=lambda match: match.error)
     steps = match.steps()
-    differs = match.error > JUMP * alignment.precision.noise if steps is None else steps > 1.5
-    # Weights that differ while the result does not have had a channel swap or a scale folded in.
-    return differs and alignment.nearest[tensor].error > match.error / 3
+    differs = match.error > JUMP * alignment.precision.noise if steps is None else steps > STEPS
+    return differs and any(is_direct and twin.kernel is match.a for twin, is_direct in twins.items())
+
+
+def _recovers(layer: Tensor, alignment: Alignment) -> bool:
+    """Whether the layer agrees once its bias and activation are applied, before another branch joins it."""
+    chain = [layer]
+    for tensor in chain:
+        if tensor in alignment.agreeing:
+            return True
+        for reader in tensor.readers:
+            if (
+                not reader.kernel
+                and reader not in chain
+                and all(source in chain for source in reader.sources)
+            ):
+                chain.append(reader)
+    return False
 
 
 def _is_scaled(layer: Tensor) -> bool:
-    """Whether a constant factor stands next to the layer, which the other model may have folded into it."""
-    return any(
-        tensor.kind in SCALINGS and len(tensor.sources) < len(tensor.operands)
-        for tensor in _neighbours(layer)
-    )
-
-
-def _neighbours(layer: Tensor) -> Iterator[Tensor]:
-    yield from (source.root for source in layer.sources)
-    for reader in layer.readers:
-        yield reader
-        yield from reader.readers
+    """Whether a constant factor follows the layer, which the other model may have folded into it."""
+    later = [*layer.readers, *(tensor for reader in layer.readers for tensor in reader.readers)]
+    factors = (operand for tensor in later if tensor.kind in SCALINGS for operand in tensor.operands)
+    return any(not factor.varies and (factor.data != 1).any() for factor in factors)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
@@ -47,4 +48,7 @@ def _compare(
     from modelbuild.diff import comparison
     from modelbuild.diff.formats.any import open_model
 
-    return comparison.compare(open_model(reference), open_model(artifact), inputs)
+    try:
+        return comparison.compare(open_model(reference), open_model(artifact), inputs)
+    finally:
+        gc.collect()  # Tensors and their readers refer to each other, and the worker lives on.

@@ -67,11 +67,8 @@ def ties(matches: list[Match]) -> list[Match]:
     """The best matches, and those with their rounded copies."""
     least = min(match.error for match in matches)
     roots = {match.a.root for match in matches if match.error <= 1.05 * least}
-    return [
-        match
-        for match in matches
-        if match.a.root in roots and (match.error <= 2 * least + EXACT or (match.a.grid and match.b.grid))
-    ]
+    copies = [match for match in matches if match.a.root in roots]
+    return [match for match in copies if match.error <= 2 * least + EXACT or match.a.grid]
 
 
 def _limit(tensor: Tensor) -> float:
@@ -104,7 +101,7 @@ def _shortlist(ours: Sequence[Tensor], theirs: Sequence[Tensor]) -> Iterator[tup
         for b, known in near.items():
             ranked = sorted(known.items(), key=lambda entry: entry[1][0])[:SHORTLIST]
             for a, (error, layout) in ranked:
-                if error <= 3 * ranked[0][1][0] + EXACT:
+                if error <= 3 * ranked[0][1][0] + EXACT or (a.grid and a.root is ranked[0][0].root):
                     yield a, b, layout
 
 

@@ -1,7 +1,5 @@
 """Tracing an OpenVINO IR on the CPU plugin, which computes in float32 whatever the weights' type."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -10,9 +8,10 @@ import numpy as np
 
 from modelbuild.diff.trace import CONSTANT, INPUT, Grid, Input, Tensor, Trace
 from modelbuild.errors import BuildError
-from modelbuild.graph import files
+from modelbuild.graph import files, ir
 from modelbuild.graph.interface import Port
 from modelbuild.graph.run import RunError
+from modelbuild.verify.openvino import CONFIG
 
 
 class IrModel:
@@ -45,16 +44,16 @@ class IrModel:
         self._fetched = [output for output in self._computed if _op(output) != CONSTANT]
         try:
             exposed = openvino.Model(self._fetched, model.get_sinks(), model.get_parameters())
-            self._compiled = core.compile_model(exposed, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+            self._compiled = core.compile_model(exposed, "CPU", CONFIG)
         except RuntimeError as error:
-            raise RunError(f"OpenVINO cannot load {path.name}: {_cause(error)}") from None
+            raise RunError(f"OpenVINO cannot load {path.name}: {ir.cause(error)}") from None
 
     def trace(self, values: Iterable[np.ndarray]) -> Trace:
         values = list(values)
         try:
             results = self._compiled(values).to_tuple()
         except RuntimeError as error:
-            raise RunError(f"OpenVINO cannot run the model: {_cause(error)}") from None
+            raise RunError(f"OpenVINO cannot run the model: {ir.cause(error)}") from None
         fetched = dict(zip(map(_key, self._fetched), results, strict=True))
         tensors = {
             key: Tensor(entry.port.name, INPUT, value)
@@ -104,8 +103,3 @@ def _port(value: Any) -> Port:
     shape = value.get_partial_shape()
     dims = [dim.get_length() if dim.is_static else None for dim in shape] if shape.rank.is_static else None
     return Port(_name(value), value.get_element_type().to_dtype().name, dims)
-
-
-def _cause(error: RuntimeError) -> str:
-    """The message without the places in OpenVINO's own source."""
-    return " ".join(line for line in str(error).splitlines() if line and "src/" not in line)[:600]
