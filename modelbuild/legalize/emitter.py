@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -42,6 +43,13 @@ class Emitter(Builder):
         """Whether a rewrite added the node."""
         return id(node) in self.sweep.emitted
 
+    def is_output(self, tensor: gs.Tensor) -> bool:
+        return tensor.name in self.sweep.output_names
+
+    def is_read(self, tensor: gs.Tensor) -> bool:
+        """Whether anything needs this output of one of the user's nodes."""
+        return bool(tensor.name and tensor.outputs) or self.is_output(tensor)
+
     def like(self, node: gs.Node, *inputs: Any, **attributes: Any) -> gs.Tensor:
         """The operator of `node` on other inputs. An attribute that is given as None is dropped."""
         merged = {key: item for key, item in {**node.attrs, **attributes}.items() if item is not None}
@@ -76,6 +84,29 @@ class Emitter(Builder):
 
     def expand(self, x: gs.Tensor, shape: Sequence[int]) -> gs.Tensor:
         return self.op("Expand", x, np.array(shape, np.int64))
+
+    def pad(self, x: gs.Tensor, widths: Mapping[int, tuple[int, int]], fill: float = 0) -> gs.Tensor:
+        """Add `widths[axis]` elements before and after each of those axes."""
+        pads = np.array([widths.get(axis, (0, 0)) for axis in range(len(x.shape))], np.int64)
+        return self.op("Pad", x, pads.T.ravel(), fill)
+
+    def odd_polynomial(self, x: gs.Tensor, coefficients: Sequence[float]) -> gs.Tensor:
+        """The sum of x, x^3, ... times `coefficients`."""
+        square = self.mul(x, x)
+        total: Any = coefficients[-1]
+        for coefficient in coefficients[-2::-1]:
+            total = self.add(self.mul(square, total), coefficient)
+        return self.mul(x, total)
+
+    def mix(self, x: gs.Tensor, axis: int, matrix: np.ndarray) -> gs.Tensor:
+        """Multiply each line of `x` along `axis` by `matrix`, whose shape is [old length, new length]."""
+        before, after = x.shape[:axis], x.shape[axis + 1 :]
+        if math.prod(after) == 1:
+            mixed = self.op("MatMul", self.reshape(x, [-1, len(matrix)]), matrix.astype(x.dtype))
+        else:
+            lines = self.reshape(x, [math.prod(before), len(matrix), -1])
+            mixed = self.op("MatMul", matrix.T[None].astype(x.dtype), lines)
+        return self.reshape(mixed, [*before, -1, *after])
 
     def add(self, x: Any, y: Any) -> gs.Tensor:
         return self.op("Add", x, y)

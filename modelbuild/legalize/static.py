@@ -5,7 +5,7 @@ import re
 
 import onnx
 
-from modelbuild.errors import BuildError
+from modelbuild.errors import BuildError, listed
 from modelbuild.graph import interface, walk
 from modelbuild.graph.interface import Port
 
@@ -21,7 +21,7 @@ def fix_inputs(model: onnx.ModelProto) -> list[str]:
     dynamic = {port.name: port for port in interface.inputs(model) if not port.is_static}
     if open_ended := [port for port in dynamic.values() if not _only_batch_is_dynamic(port)]:
         raise BuildError(
-            f"OpenVINO 2021.4 needs fixed sizes, and this has dynamic ones: {', '.join(map(str, open_ended))}.\n"
+            f"OpenVINO 2021.4 needs fixed sizes, and these are dynamic: {listed(map(str, open_ended))}.\n"
             "Add this to the recipe, with the sizes that you need:\n"
             f"surgery:\n  - set_shapes: {{{', '.join(map(_example, open_ended))}}}"
         )

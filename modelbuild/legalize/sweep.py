@@ -34,6 +34,7 @@ class Sweep:
     def __init__(self, model: onnx.ModelProto, rules: Sequence[Rule], applied: Applied) -> None:
         self.editor = Editor(model)
         self.opset = interface.opset(model)
+        self.output_names = {value.name for value in model.graph.output}
         self.emitted: set[int] = set()
         self._rules = sorted(rules, key=lambda rule: not rule.tidies)
         self._applied = applied
@@ -51,12 +52,20 @@ class Sweep:
                     self._stand_in(output, result)
         return [self._stand_ins.get(output.name, output) for output in graph.outputs]
 
+    def inline(self, subgraph: gs.Graph) -> list[gs.Tensor]:
+        """Move a subgraph's nodes into the graph, and visit them."""
+        for node in subgraph.nodes:
+            # Two subgraphs may use the same name.
+            for output in node.outputs:
+                output.name = output.name and self.editor.unique(output.name)
+        self.editor.graph.nodes.extend(subgraph.nodes)
+        return self.visit(subgraph)
+
     def settle(self, node: gs.Node, emitter: Emitter) -> list[gs.Tensor]:
         """Keep the node or replace it, and return the tensors that hold its results."""
         if node.domain not in (None, "", "ai.onnx"):
             return list(node.outputs)
-        if not _all_static(node.outputs):
-            evaluate.infer(node, self.opset)
+        evaluate.infer(node, self.opset)
         signature = _signature(node)
         twin = self._kept.get(signature)
         results = list(twin.outputs) if twin else self._rewritten(node, emitter)

@@ -21,6 +21,8 @@ def rewrite(node: gs.Node, b: Emitter) -> Replacement:
     if node.op in ("Shape", "Size") and is_static(node.inputs[0]):
         shape = node.inputs[0].shape[node.attrs.get("start") : node.attrs.get("end")]
         return b.tensor(np.array(shape if node.op == "Shape" else math.prod(shape), np.int64))
+    if node.outputs and all(is_static(output) and 0 in output.shape for output in node.outputs):
+        return [b.tensor(np.zeros(output.shape, output.dtype)) for output in node.outputs]
     inputs = [tensor for tensor in node.inputs if tensor.name]
     if not all(isinstance(tensor, gs.Constant) for tensor in inputs):
         return None
