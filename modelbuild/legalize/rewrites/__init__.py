@@ -14,6 +14,7 @@ from modelbuild.legalize.rewrites import (  # noqa: F401
     conv_transpose,
     cumulative_sum,
     double_precision,
+    einsum,
     grid_sample,
     hard_sigmoid,
     high_rank,
