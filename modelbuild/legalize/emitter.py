@@ -35,13 +35,12 @@ class Emitter(Builder):
         dtype = next(types, np.float32)
         typed = [np.asarray(item, dtype) if _is_untyped(item) else item for item in inputs]
         node = super().multi(op, count, *typed, **attributes)[0].inputs[0]
-        node.doc_string = self.origin.doc_string
-        self.sweep.emitted.add(id(node))
+        self.sweep.origins[node.name] = self.name
         return self.sweep.settle(node, self)
 
     def made(self, node: gs.Node) -> bool:
         """Whether a rewrite added the node."""
-        return id(node) in self.sweep.emitted
+        return node.name in self.sweep.origins
 
     def is_output(self, tensor: gs.Tensor) -> bool:
         return tensor.name in self.sweep.output_names

@@ -52,7 +52,7 @@ class Window:
 
     @property
     def taps(self) -> np.ndarray:
-        """[kernel, count]: the input position that each tap reads for each output. Padding is out of range."""
+        """[kernel, count]: the position that each tap reads for each output. Padding is out of range."""
         return (
             np.add.outer(np.arange(self.kernel) * self.dilation, np.arange(self.count) * self.stride)
             - self.before

@@ -1,4 +1,4 @@
-"""A convolution with computed weights becomes a MatMul on gathered patches; a computed bias is added after."""
+"""A convolution with computed weights becomes a MatMul on patches; a computed bias is added after it."""
 
 import math
 

@@ -1,6 +1,7 @@
 """A transposed convolution is given its kernel's shape and explicit pads, and is done in 2D.
 
-In 1D it gets a height of 1. In 3D, or with computed weights, zeros are put between the inputs for a plain Conv.
+In 1D it gets a height of 1. In 3D, or with computed weights, zeros are put between the inputs
+for a plain Conv.
 """
 
 import math

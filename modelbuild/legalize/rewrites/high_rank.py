@@ -1,4 +1,4 @@
-"""MatMul above rank 4 has its batch axes folded into one; Transpose above rank 6, those that stay together."""
+"""MatMul above rank 4 folds its batch axes into one; Transpose above rank 6, axes that stay together."""
 
 import itertools
 import math

@@ -28,6 +28,11 @@ MOVES = (
 @rule("Cast", *MOVES)
 def rewrite(node: gs.Node, b: Emitter) -> Replacement:
     x = node.inputs[0]
+    if node.op == "Cast" and kind(x) == "f" and b.is_output(node.outputs[0]) and _is_byte(node.outputs[0]):
+        # The compiler drops this cast, and with it the truncation.
+        return b.like(
+            node, b.cast(b.cast(x, np.int32), x.dtype) if kind(node.outputs[0]) == "i" else b.op("Floor", x)
+        )
     if not _is_byte(x):
         return None
     if node.op != "Cast":

@@ -1,7 +1,7 @@
 """A Pad that the compiler lacks becomes Slice, Concat and Gather.
 
-It has only non-negative pads of a float tensor of rank 3 or 4, off the batch axis, that do not wrap,
-with a finite constant. An infinite one is a mask, and becomes the largest FP16 number.
+It has only non-negative pads of a float tensor of rank 3 or 4, off the batch axis, with a finite
+constant. An infinite one is a mask, and becomes the largest FP16 number.
 """
 
 import math
@@ -16,14 +16,12 @@ from modelbuild.legalize.tensors import kind, operand, scalar, value
 LARGEST = 65504
 
 
-@rule("Pad", any_opset=True)
+@rule("Pad")
 def rewrite(node: gs.Node, b: Emitter) -> Replacement:
-    x, pads = node.inputs[0], value(node.inputs[1])
-    given, axes = operand(node, 2), operand(node, 3)
-    if pads is None or (axes is not None and value(axes) is None):
+    x, pads, given = node.inputs[0], value(node.inputs[1]), operand(node, 2)
+    if pads is None:
         return None
-    widths = np.zeros((len(x.shape), 2), np.int64)
-    widths[slice(None) if axes is None else value(axes)] = pads.reshape(2, -1).T
+    widths = pads.reshape(2, -1).T
     mode, fill = node.attrs.get("mode", "constant"), 0 if given is None else scalar(given)
     if fill is not None and kind(x) == "f" and abs(fill) > LARGEST:
         return b.like(node, x, widths.T.ravel(), math.copysign(LARGEST, fill))
@@ -32,7 +30,7 @@ def rewrite(node: gs.Node, b: Emitter) -> Replacement:
             x = b.slice(x, axis, -before, x.shape[axis] + after)
         return b.like(node, x, np.maximum(widths, 0).T.ravel(), *node.inputs[2:3])
     has_layout = len(x.shape) == 3 or (len(x.shape) == 4 and not widths[0].any())
-    if has_layout and kind(x) == "f" and mode != "wrap" and fill is not None:
+    if has_layout and kind(x) == "f" and fill is not None:
         return None
     for axis in map(int, np.flatnonzero(widths.any(axis=1))):
         if mode == "constant":

@@ -16,7 +16,7 @@ from modelbuild.legalize.window import Window
 LOWEST = -65504
 
 
-@rule("AveragePool", "MaxPool", any_opset=True)
+@rule("AveragePool", "MaxPool")
 def rewrite(node: gs.Node, b: Emitter) -> Replacement:
     if any(map(b.is_read, node.outputs[1:])):
         return None

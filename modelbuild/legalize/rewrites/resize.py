@@ -1,7 +1,7 @@
 """A Resize that the compiler lacks is done one axis at a time, by a constant matrix or a Gather.
 
-It has only nearest and linear over the height and width of rank 4, with no antialiasing. Rank 3 is
-given a height of 1. The matrices are what onnxruntime makes of an identity, so every mode is exact.
+It has only nearest and linear over the height and width of rank 4. Rank 3 is given a height of 1.
+The matrices are what onnxruntime makes of an identity, so every mode is exact.
 """
 
 import numpy as np
@@ -11,34 +11,29 @@ import onnx_graphsurgeon as gs
 from modelbuild.legalize import evaluate
 from modelbuild.legalize.emitter import Emitter
 from modelbuild.legalize.rule import Replacement, rule
-from modelbuild.legalize.tensors import kind, operand, value
+from modelbuild.legalize.tensors import kind, value
 
 COORDINATES = ("align_corners", "asymmetric", "half_pixel", "pytorch_half_pixel")
 
 
-@rule("Resize", any_opset=True)
+@rule("Resize")
 def rewrite(node: gs.Node, b: Emitter) -> Replacement:
     x, shape = node.inputs[0], node.outputs[0].shape
     coordinates = node.attrs.get("coordinate_transformation_mode", "half_pixel")
-    if (
-        coordinates == "tf_crop_and_resize"
-        or node.attrs.get("keep_aspect_ratio_policy", "stretch") != "stretch"
-    ):
+    if coordinates == "tf_crop_and_resize":
         return None
-    scales = _scales(node)
+    scales = value(node.inputs[2]).tolist()
     changed = [
         axis for axis, size in enumerate(shape) if size != x.shape[axis] or (scales and scales[axis] != 1)
     ]
-    is_plain = (
-        node.attrs.get("mode") != "cubic" and not node.attrs.get("antialias") and coordinates in COORDINATES
-    )
+    is_plain = node.attrs.get("mode") != "cubic" and coordinates in COORDINATES
     if is_plain and kind(x) == "f" and min(changed, default=0) >= 2:
         if len(shape) == 4:
             return None
         if len(shape) == 3:
             image = b.reshape(x, [*x.shape[:2], 1, -1])
             target = _target(scales and [1, 1, 1, scales[2]], [*shape[:2], 1, shape[2]])
-            return b.reshape(b.like(node, image, *target, axes=None), shape)
+            return b.reshape(b.like(node, image, *target), shape)
     for axis in changed:
         matrix = _matrix(node, b, axis, scales)
         picks = np.isin(matrix, (0, 1)).all()
@@ -46,29 +41,18 @@ def rewrite(node: gs.Node, b: Emitter) -> Replacement:
     return x
 
 
-def _scales(node: gs.Node) -> list[float] | None:
-    """One for each axis, or None if the node has sizes."""
-    given = value(operand(node, 2))
-    if given is None or not given.size:
-        return None
-    scales = np.ones(len(node.inputs[0].shape))
-    scales[node.attrs.get("axes", slice(None))] = given
-    return scales.tolist()
-
-
-def _target(scales: list[float] | None, sizes: list[int]) -> list[np.ndarray]:
-    """A Resize's inputs after the first."""
+def _target(scales: list[float], sizes: list[int]) -> list[np.ndarray]:
+    """A Resize's inputs after the first: its scales or, if there are none, its sizes."""
     nothing = np.zeros(0, np.float32)
     return (
         [nothing, np.array(scales, np.float32)] if scales else [nothing, nothing, np.array(sizes, np.int64)]
     )
 
 
-def _matrix(node: gs.Node, b: Emitter, axis: int, scales: list[float] | None) -> np.ndarray:
+def _matrix(node: gs.Node, b: Emitter, axis: int, scales: list[float]) -> np.ndarray:
     old, new = node.inputs[0].shape[axis], node.outputs[0].shape[axis]
     identity = np.eye(old, dtype=np.float32).reshape(1, old, 1, old)
     target = _target(scales and [1, 1, 1, scales[axis]], [1, old, 1, new])
     feed = dict(zip(("x", "roi", "scales", "sizes"), (identity, *target), strict=False))
-    attrs = {key: item for key, item in node.attrs.items() if key != "axes"}
-    probe = onnx.helper.make_node("Resize", list(feed), ["y"], **attrs)
+    probe = onnx.helper.make_node("Resize", list(feed), ["y"], **node.attrs)
     return evaluate.run(probe, feed, b.sweep.opset)["y"].reshape(old, new)
