@@ -16,49 +16,52 @@ from modelbuild.verify.samples import Runner, Sample, Tensors
 
 PLUGIN = "the CPU plugin of OpenVINO 2021.4"
 TODAY = "the CPU plugin of today's OpenVINO"
+NOT_VERIFIED = {"status": "not verified"}
 
 
-def verify(job: Job, network: Network, ir: Callable[[], Path], what: str) -> Result:
+def verify(job: Job, network: Network, ir: Callable[[], Path], what: str, tolerance: float) -> Result:
     """Compare `network` with the reference. `ir` gives it as an IR, which is seldom needed.
 
     1. The same release's CPU plugin runs it.
     2. That lacks some operators and tensors of varying size. Today's OpenVINO then runs the IR.
     3. If neither can, the result says "not verified".
+
+    `tolerance` holds unless the job has its own, or the network itself computes in float16.
     """
-    if not network.has_varying_sizes:
-        try:
-            return _compare(job, network, _on_plugin(job, network), ir, what, PLUGIN)
-        except ToolError as error:
-            print(f"{PLUGIN} cannot run it: {error}")
+    tolerance = job.options["tolerance"] or (compare.FP16 if network.has_float16 else tolerance)
     try:
-        return _compare(job, network, openvino.Session(ir()), ir, what, TODAY)
-    except RunError as error:
-        return Result(
-            f"{what} is not verified",
-            warnings=[f"{what} is not verified: {PLUGIN} cannot run it, and {error}"],
-            verification={"status": "not verified"},
-        )
-
-
-def _compare(
-    job: Job, network: Network, run: Runner, ir: Callable[[], Path], what: str, where: str
-) -> Result:
-    scalars = {port.name for port in network.outputs if port.shape == []}
-
-    def with_scalars(inputs: Tensors) -> Tensors:
-        # This release has no scalar outputs.
-        return {name: value.squeeze() if name in scalars else value for name, value in run(inputs).items()}
-
-    tolerance = job.options["tolerance"] or (compare.FP16 if network.has_float16 else compare.FP32)
-    try:
-        figures = compare.check(with_scalars, _samples(job, network), tolerance, what)
+        run, where = _runner(job, network, ir)
+        figures = compare.check(_with_scalars(run, network), _samples(job, network), tolerance, what)
     except compare.Mismatch:
         with first_divergence(job.inputs["source"], ir()):
             raise
+    except RunError as error:
+        return Result(
+            f"{what} is not verified",
+            warnings=[f"{what} is not verified: {PLUGIN} cannot run it, and today's {error}"],
+            verification=NOT_VERIFIED,
+        )
     return Result(
         f"{what} ran on {where}, not on a device: {compare.verdict(figures)}",
         verification=figures | {"ran_on": where},
     )
+
+
+def _runner(job: Job, network: Network, ir: Callable[[], Path]) -> tuple[Runner, str]:
+    if not network.has_varying_sizes:
+        try:
+            return _on_plugin(job, network), PLUGIN
+        except ToolError as error:
+            print(f"{PLUGIN} cannot run it: {error}")
+    return openvino.Session(ir()), TODAY
+
+
+def _with_scalars(run: Runner, network: Network) -> Runner:
+    """This release gives a scalar output a dimension."""
+    scalars = {port.name for port in network.outputs if port.shape == []}
+    return lambda inputs: {
+        name: value.squeeze() if name in scalars else value for name, value in run(inputs).items()
+    }
 
 
 def _samples(job: Job, network: Network) -> Iterator[Sample]:

@@ -87,7 +87,8 @@ def rejection(job: Job, error: str, shaves: int) -> Rejection:
     if all(_explain(other)[0] != cause for _, other in found):
         found.insert(0, (_named_in(error, job), error))
     headline = "the Myriad compiler rejects the network" + ("" if found[0][0] else f" for {shaves} shaves")
-    return _report(job, headline, found, cause)
+    operators = re.findall(r'layer type "(\w+)"', error)
+    return _report(job, headline, found, " ".join([cause, *operators]))
 
 
 def optimizer_failure(job: Job, error: ToolError) -> Rejection:

@@ -10,6 +10,7 @@ from modelbuild.step import Job, Result
 from modelbuild.targets.myriad import cpu, diagnose, ir10
 from modelbuild.targets.myriad.network import TOOLCHAIN, prepare, require_static
 from modelbuild.toolchains.invoke import ToolError, invoke
+from modelbuild.verify import compare
 
 
 def run(job: Job) -> Result:
@@ -29,6 +30,6 @@ def run(job: Job) -> Result:
         raise diagnose.optimizer_failure(job, error) from None
     xml = job.out / "model.xml"
     ir10.restore_interface(xml, network)
-    result = cpu.verify(job, replace(network, path=xml), lambda: xml, "the IR")
+    result = cpu.verify(job, replace(network, path=xml), lambda: xml, "the IR", compare.FP32)
     size = xml.with_suffix(".bin").stat().st_size
     return replace(result, summary=f"{filesize.decimal(size)}; {result.summary}")

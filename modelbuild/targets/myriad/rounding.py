@@ -12,6 +12,8 @@ LARGEST = 65504.0
 SMALLEST = 2.0**-14
 """The least normal number. The compiler rounds a constant below it to it or, below half of it, to 0."""
 
+ADDENDS = {"Add": 0, "Sub": 0, "Conv": 2, "ConvTranspose": 2, "Gemm": 2}
+"""The index from which an operator's inputs are only added."""
 NORMALISATION = ["Sqrt", "Add", "ReduceMean", "Pow", "Sub"]
 """What a layer norm divides by, from the last node back."""
 
@@ -23,7 +25,7 @@ class Rounded:
     tensors: list[str] = field(default_factory=list)
     """The float tensors, in the order in which they are computed."""
     vanished: dict[str, float] = field(default_factory=dict)
-    """Constants of which most values become 0, with the largest that does."""
+    """Constants of which most values become 0, with the largest that does. Biases are left out."""
     clipped: dict[str, float] = field(default_factory=dict)
     """Constants with finite values beyond FP16's range, with the largest."""
 
@@ -51,9 +53,10 @@ def instrument(model: onnx.ModelProto) -> Rounded:
     }
     exact = settings | _inside_normalisations(graph)
     used = {name for node in graph.node if not live.isdisjoint(node.output) for name in walk.reads(node)}
+    factors = {name for node in graph.node for name in node.input[: ADDENDS.get(node.op_type)]}
     for name, tensor in constants.items():
         if tensor.data_type == onnx.TensorProto.FLOAT and name in used and name not in exact:
-            _round_constant(name, tensor, found)
+            _round_constant(name, tensor, found, only_added=name not in factors)
 
     values = (*graph.input, *graph.value_info, *graph.output)
     floats = {
@@ -102,7 +105,7 @@ def _watch(name: str, exact: str, rounded: str) -> list[onnx.NodeProto]:
     ]
 
 
-def _round_constant(name: str, tensor: onnx.TensorProto, found: Rounded) -> None:
+def _round_constant(name: str, tensor: onnx.TensorProto, found: Rounded, only_added: bool) -> None:
     values = onnx.numpy_helper.to_array(tensor).ravel()
     sizes = np.abs(values)
     if sizes.max(initial=0) > LARGEST:
@@ -112,7 +115,8 @@ def _round_constant(name: str, tensor: onnx.TensorProto, found: Rounded) -> None
     (small,) = np.nonzero(sizes < SMALLEST)
     survives = sizes[small] >= SMALLEST / 2
     lost = sizes[small[~survives]]
-    if 2 * np.count_nonzero(lost) > np.count_nonzero(sizes):
+    # A trained bias that is next to 0 does no harm as 0. A guard is one number throughout.
+    if 2 * np.count_nonzero(lost) > np.count_nonzero(sizes) and not (only_added and np.ptp(values)):
         found.vanished[name] = float(lost.max())
     rounded = values.astype(np.float16)
     rounded[small] = np.copysign(survives * SMALLEST, values[small])

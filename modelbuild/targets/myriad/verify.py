@@ -10,6 +10,9 @@ from modelbuild.targets.myriad import cpu, ir10
 from modelbuild.targets.myriad.network import TOOLCHAIN, prepare
 from modelbuild.toolchains.invoke import ToolError, invoke
 
+TOLERANCE = 1e-3
+"""One step of FP16, at the size of the largest output: a blob cannot show a smaller difference."""
+
 
 def run(job: Job) -> Result:
     @functools.cache
@@ -27,7 +30,7 @@ def run(job: Job) -> Result:
     try:
         if job.options["keep_ir"]:
             ir()
-        return cpu.verify(job, network, ir, "the blob's network")
+        return cpu.verify(job, network, ir, "the blob's network", TOLERANCE)
     except ToolError:
         # The compiler reads and serializes the network in the same way, so its step fails and says why.
-        return Result("not verified: the compiler cannot read it", verification={"status": "not verified"})
+        return Result("not verified: the compiler cannot read it", verification=cpu.NOT_VERIFIED)

@@ -1,6 +1,6 @@
 """Model Optimizer, in one process.
 
-The `mo` command starts seven, and exits with 0 when the runtime cannot read what it wrote. This calls
+The `mo` command starts several, and exits with 0 when the runtime cannot read what it wrote. This calls
 the same two stages: the conversion, then the runtime's own transformations.
 """
 
