@@ -19,7 +19,7 @@ class Precision:
 
 
 FP32 = Precision("fp32", 2e-5, 1e-2)
-FP16 = Precision("fp16", 1e-3, 5e-2)
+FP16 = Precision("fp16", 2e-3, 0.1)
 INT8 = Precision("int8", 1e-2, 0.5)
 
 JUMP = 5

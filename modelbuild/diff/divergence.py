@@ -8,7 +8,7 @@ model never computes. A tensor counts if
    that quantization noise or a residual branch would hide.
 """
 
-from modelbuild.diff.align import JUMP, STEPS, Alignment
+from modelbuild.diff.align import STEPS, Alignment
 from modelbuild.diff.measure import Match
 from modelbuild.diff.trace import MOVES, SCALINGS, Tensor
 
@@ -56,7 +56,7 @@ def _has_other_weights(tensor: Tensor, alignment: Alignment, weights: dict[Tenso
         return False
     match = min(weights[kernel], key=lambda match: match.error)
     steps = match.steps()
-    differs = match.error > JUMP * alignment.precision.noise if steps is None else steps > STEPS
+    differs = match.error > alignment.precision.noise if steps is None else steps > STEPS
     return differs and any(is_direct and twin.kernel is match.a for twin, is_direct in twins.items())
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import cast
 
 import numpy as np
+from PIL import Image, ImageOps
 
 from modelbuild.diff.trace import Grid, Input
 from modelbuild.errors import BuildError, listed
@@ -91,11 +92,7 @@ def seeded(inputs: Sequence[Shared]) -> list[np.ndarray]:
 def read(path: Path, inputs: Sequence[Shared]) -> list[np.ndarray]:
     """The values in an .npy or .npz file, or an image whose black and white are the ends of the span."""
     if path.suffix.lower() not in (".npy", ".npz"):
-        from modelbuild.verify import files
-
-        ports = [Port(entry.a.port.name, "uint8", list(entry.shape)) for entry in inputs]
-        pixels = files.read(path, ports).inputs.values()
-        return [np.interp(value, (0, 255), entry.span) for value, entry in zip(pixels, inputs, strict=True)]
+        return [np.interp(_pixels(path, entry.shape), (0, 255), entry.span) for entry in inputs]
     try:
         loaded = np.load(path)
         arrays = {inputs[0].a.port.name: loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
@@ -144,6 +141,16 @@ def fitted(value: np.ndarray, to: Input) -> np.ndarray:
     raise BuildError(
         f"an input of the shape {list(value.shape)} does not fit {port}. Both models get the same input."
     )
+
+
+def _pixels(path: Path, shape: list[int]) -> np.ndarray:
+    """RGB or grey, stretched. There is no recipe to give the layout, so the shape must show it."""
+    if len(shape) != 4 or not {shape[1], shape[3]} & {1, 3}:
+        raise BuildError(f"an image does not fit an input of the shape {shape}. Give an .npy or .npz file.")
+    batch, channels, height, width = shape if shape[1] in (1, 3) else (shape[0], shape[3], *shape[1:3])
+    with Image.open(path) as image:
+        upright = ImageOps.exif_transpose(image).convert("RGB" if channels == 3 else "L")
+    return np.array([np.atleast_3d(upright.resize((width, height), Image.Resampling.BILINEAR))] * batch)
 
 
 def _coarse(noise: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
