@@ -67,7 +67,8 @@ def compile_blobs(job: Job, network: Network, variants: Mapping[Path, tuple[int,
     headers = []
     for build, error in zip(builds, reply["errors"], strict=True):
         if error:
-            raise diagnose.rejection(job, error, build["shaves"])
+            what = f"the network for {build['shaves']} shaves" if len(builds) > 1 else "the network"
+            raise diagnose.rejection(job, error, what)
         headers.append(blob.read(build["blob"].read_bytes()))
         _check_header(headers[-1], network, dtypes, build)
     return headers

@@ -36,11 +36,9 @@ def verify(job: Job, network: Network, ir: Callable[[], Path], what: str, tolera
         with first_divergence(job.inputs["source"], ir()):
             raise
     except RunError as error:
-        return Result(
-            f"{what} is not verified",
-            warnings=[f"{what} is not verified: {PLUGIN} cannot run it, and today's {error}"],
-            verification=NOT_VERIFIED,
-        )
+        print(error)
+        warning = f"{what} is not verified: neither OpenVINO 2021.4 nor today's can run it on a CPU."
+        return Result("not verified", warnings=[warning], verification=NOT_VERIFIED)
     return Result(
         f"{what} ran on {where}, not on a device: {compare.verdict(figures)}",
         verification=figures | {"ran_on": where},

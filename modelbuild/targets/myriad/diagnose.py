@@ -6,6 +6,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import TypeAlias
 
 from modelbuild.errors import BuildError, listed
 from modelbuild.graph import files, shapes
@@ -23,6 +24,7 @@ UNKNOWN = "OpenVINO 2021.4 does not know this operator"
 CAUSES = (
     (r"unsupported layer type", UNSUPPORTED, ON_THE_HOST),
     (r"does not support the following ONNX op|no registered \"infer\" function", UNKNOWN, ON_THE_HOST),
+    (r"node not found in graph cache", "OpenVINO 2021.4 misreads this operator", ON_THE_HOST),
     (
         r"mvn\.cpp",
         "it is part of a normalisation, which the compiler fuses into an MVN of a form that it cannot run",
@@ -49,7 +51,7 @@ CAUSES = (
         "Change its `mode` with `set_attribute`.",
     ),
     (
-        r"[Dd]ynamic",
+        r"[Dd]ynamic (dim|shape|output|rank)|is_static",
         "a shape here depends on the data, and the compiler must know it beforehand",
         "Fix the size with `set_shapes`, or end the network before it (`extract`).",
     ),
@@ -64,6 +66,9 @@ REDUCE = "`modelbuild reduce RECIPE -o FILE` writes the smallest graph that stil
 MANY_ROWS = 256
 """A product with a constant matrix that has more rows than this can stall the compiler."""
 
+Finding: TypeAlias = "tuple[onnx.NodeProto | None, str]"
+"""A node of the network that the tool was given, and the tool's error."""
+
 
 class Rejection(BuildError):
     """A tool failed on the network. Two failures of the same kind have the same `cause`."""
@@ -73,22 +78,19 @@ class Rejection(BuildError):
         self.cause = cause
 
 
-def rejection(job: Job, error: str, shaves: int) -> Rejection:
-    """For the compiler's `error`, together with every other node that it would reject next."""
-    model = files.load(job.inputs["model"])
-    cause = _explain(error)[0]
+def rejection(job: Job, error: str, what: str) -> Rejection:
+    """For the compiler's `error` on `what`, together with every other node that it would reject next."""
+    cause, named = _explain(error)[0], _named_in(error, job)
     job.progress("looking for every node that the compiler rejects")
+    alone = probe.rejected(job, files.load(job.inputs["model"]))
     # A node that fails alone in another way may be fused with its neighbours in the whole network.
-    found = [
-        (node, other)
-        for node, other in probe.rejected(job, model)
-        if _explain(other)[0] in (cause, UNSUPPORTED, UNKNOWN)
+    found: list[Finding] = [
+        (node, other) for node, other in alone if _explain(other)[0] in (cause, UNSUPPORTED, UNKNOWN)
     ]
     if all(_explain(other)[0] != cause for _, other in found):
-        found.insert(0, (_named_in(error, job), error))
-    headline = "the Myriad compiler rejects the network" + ("" if found[0][0] else f" for {shaves} shaves")
+        found = [*alone] if alone and named is None else [(named, error), *found]
     operators = re.findall(r'layer type "(\w+)"', error)
-    return _report(job, headline, found, " ".join([cause, *operators]))
+    return _report(job, f"the Myriad compiler rejects {what}", found, " ".join([cause, *operators]))
 
 
 def optimizer_failure(job: Job, error: ToolError) -> Rejection:
@@ -116,9 +118,7 @@ def interruption(job: Job, error: ToolError) -> Rejection:
     return Rejection("\n".join([*lines, *_last_lines(job)]), type(error).__name__)
 
 
-def _report(
-    job: Job, headline: str, found: Iterable[tuple[onnx.NodeProto | None, str]], cause: str
-) -> Rejection:
+def _report(job: Job, headline: str, found: Iterable[Finding], cause: str) -> Rejection:
     origins = Origins(job.inputs["source"])
     groups: dict[tuple[str, tuple[str, str]], dict[str, None]] = defaultdict(dict)
     for node, error in found:
@@ -144,7 +144,12 @@ def _explain(error: str) -> tuple[str, str]:
             return cause, advice
     # Each level of the tool puts its own source file in front, so the last says most.
     words = re.split(r"\S+\.[ch]pp:\d+:?", error)[-1]
-    words = re.sub(r"\[ \w+ \]|While validating .*?':|For more information.*", "", words, flags=re.DOTALL)
+    words = re.sub(
+        r"\[ \w+ \]|Failed to compile layer \S+|While validating .*?':|For more information.*",
+        "",
+        words,
+        flags=re.DOTALL,
+    )
     words = re.sub(r"(?<![\w<])/(?:[^\s/]+/){3,}\S*| at 0x\w+", "", words)
     return f"the tool says: {' '.join(words.split())[:300].rstrip('.')}", ""
 
@@ -152,9 +157,10 @@ def _explain(error: str) -> tuple[str, str]:
 def _named_in(error: str, job: Job) -> onnx.NodeProto | None:
     """The first node that `error` names. The importer calls a layer by its output."""
     origins = Origins(job.inputs["model"])
-    quoted = re.findall(r"(?:layer|node|name) [\"']([^\"']+)[\"']|<Node\(\w+\): (.+?)>", error)
+    quoted = re.findall(r"(?:layer|node|name) [\"']([^\"'<]+)[\"']|<Node\(\w+\): (.+?)>", error)
     bare = re.findall(r"(?:layer:?|[Nn]ode|stage|duplicating) (\S+)|(\S+) of type", error)
-    return next(filter(None, (origins.find("".join(match)) for match in (*quoted, *bare))), None)
+    unread = re.findall(r"(\S+) node not found", error)
+    return next(filter(None, (origins.find("".join(match)) for match in (*unread, *quoted, *bare))), None)
 
 
 def _source(node: onnx.NodeProto, origins: Origins) -> onnx.NodeProto:
