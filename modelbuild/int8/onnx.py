@@ -1,12 +1,124 @@
-"""INT8 for the onnx target."""
+"""INT8 for the onnx target: onnxruntime's quantizer, as Q and DQ nodes with a scale for each channel."""
 
+from __future__ import annotations
+
+import copy
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from modelbuild.graph import files, interface, shapes, tidy, walk
+from modelbuild.graph.edit import Editor
+from modelbuild.graph.run import Session
+from modelbuild.graph.simplify import simplify
+from modelbuild.int8 import ranges, search
+from modelbuild.int8.search import Layer, Quantized
+from modelbuild.lazy import np, onnx
+from modelbuild.opset.convert import to_opset
 from modelbuild.step import Job, Result, Step
 from modelbuild.targets.target import Upstream
 
+OPSET = 13
+"""The first in which DequantizeLinear takes a scale for each channel."""
+HEAVY = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
+
 
 def step(upstream: Upstream, min_snr: float | None) -> Step:
-    return Step("onnx", run, ("targets", "onnx"))
+    return Step(
+        "onnx",
+        run,
+        ("targets", "onnx"),
+        options={"min_snr": min_snr},
+        inputs=search.inputs(upstream, "onnx"),
+        tools=("onnx", "onnxruntime", "onnxsim"),
+        publish=("*",),
+    )
 
 
 def run(job: Job) -> Result:
-    raise NotImplementedError
+    model = _prepared(files.load(job.inputs["model"]))
+    values = (*model.graph.input, *model.graph.value_info, *model.graph.output)
+    floats = {value.name for value in values if value.type.tensor_type.elem_type == onnx.TensorProto.FLOAT}
+    floats -= {tensor.name for tensor in model.graph.initializer}
+    layers = [
+        Layer(node.name, node.op_type, tuple(walk.reads(node)), tuple(node.output), node.op_type in HEAVY)
+        for node in model.graph.node
+        if floats.intersection(node.output) and node.op_type not in ("Constant", "DequantizeLinear")
+    ]
+    measured = _ranges(model, floats, job)
+
+    # onnxruntime would round the image again after each step of its preprocessing, and gain no speed.
+    front = search.front(layers) if any(layer.heavy for layer in layers) else []
+
+    def quantize(kept: list[Layer], folder: Path) -> Quantized:
+        kept = [*front, *kept]
+        quantized = _quantized(model, measured, kept)
+        path = files.save(quantized, folder)
+        return Quantized(path, Session(path), _in_float(quantized, layers, kept))
+
+    result = search.deliver(job, layers, quantize)
+    return replace(result, facts=result.facts | interface.describe(model))
+
+
+def _prepared(model: onnx.ModelProto) -> onnx.ModelProto:
+    """With batch norms folded, weights as initializers, and a name of its own for each node."""
+    if interface.opset(model) < OPSET:
+        model = to_opset(model, OPSET)
+    editor = Editor(simplify(model))
+    seen = {""}
+    for node in editor.graph.nodes:
+        if node.name in seen:
+            node.name = editor.unique(node.name or node.op)
+        seen.add(node.name)
+    model = editor.model()
+    shapes.infer(model)
+    return model
+
+
+def _ranges(model: onnx.ModelProto, floats: set[str], job: Job) -> ranges.Ranges:
+    probe = copy.deepcopy(model)
+    probe.graph.ClearField("output")
+    probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in sorted(floats))
+    session = Session(probe)
+    return ranges.measure(lambda inputs: session(inputs).items(), job)
+
+
+def _quantizable() -> set[str]:
+    from onnxruntime.quantization import registry
+
+    return {*registry.QLinearOpsRegistry, *registry.QDQRegistry}
+
+
+def _quantized(model: onnx.ModelProto, measured: ranges.Ranges, kept: list[Layer]) -> onnx.ModelProto:
+    # Not quantize_static: its calibration holds something of every sample until the last.
+    from onnxruntime import quantization
+    from onnxruntime.quantization.calibrate import TensorsData
+
+    extremes: Any = {name: tuple(np.array([end], np.float32) for end in ends) for name, ends in measured.items()}
+    quantizer = quantization.QDQQuantizer(
+        copy.deepcopy(model),
+        per_channel=True,
+        reduce_range=False,
+        weight_qType=quantization.QuantType.QInt8,
+        activation_qType=quantization.QuantType.QUInt8,
+        tensors_range=TensorsData(quantization.CalibrationMethod.MinMax, extremes),
+        nodes_to_quantize=[],
+        nodes_to_exclude=[layer.name for layer in kept],
+        op_types_to_quantize=sorted(_quantizable()),
+        extra_options={},
+    )
+    quantized = quantizer.quantize_model()
+    tidy.tidy(quantized)
+    return quantized
+
+
+def _in_float(model: onnx.ModelProto, layers: list[Layer], kept: list[Layer]) -> list[Layer]:
+    """A node runs in INT8 if the runtime can fuse it with the DequantizeLinear that feeds it."""
+    dequantized = {node.output[0] for node in model.graph.node if node.op_type == "DequantizeLinear"}
+    fusable, excluded = _quantizable(), {layer.name for layer in kept}
+    in_float = {
+        node.name
+        for node in model.graph.node
+        if node.op_type not in fusable or node.name in excluded or dequantized.isdisjoint(node.input)
+    }
+    return [layer for layer in layers if layer.name in in_float]

@@ -1,12 +1,33 @@
 """A .tflite file as a source."""
 
 from modelbuild.options import Download
+from modelbuild.sources import converted, tflite_rewrites
 from modelbuild.step import Job, Result, Step
+from modelbuild.verify import litert, seeded
+
+KEY = ("source", "tflite")
 
 
 def step(location: Download) -> Step:
-    return Step("source", run, ("source", "tflite"))
+    return Step(
+        "source",
+        run,
+        KEY,
+        inputs={"model": location.input(KEY)},
+        tools=(*converted.TOOLS, "ai-edge-litert"),
+        toolchains=("tensorflow",),
+    )
 
 
 def run(job: Job) -> Result:
-    raise NotImplementedError
+    """LiteRT runs the file as it came, and first: what it refuses is not worth installing TensorFlow for."""
+    content = litert.read(job.inputs["model"])
+    interpreter = litert.Interpreter(content)
+    samples = seeded.record(interpreter, interpreter.inputs)
+    from modelbuild.graph.flatbuffer import Flatbuffer
+
+    file = Flatbuffer(content)
+    tflite_rewrites.rewrite(file)
+    (path := job.scratch / "model.tflite").write_bytes(file.content())
+    converted.convert("from_tflite", {"model": path}, job)
+    return converted.deliver(converted.load(job), samples, "LiteRT", job)

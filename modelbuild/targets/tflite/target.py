@@ -1,10 +1,16 @@
 """A .tflite file in fp32, fp16 or int8, executed with LiteRT."""
 
+from dataclasses import replace
 from typing import Literal
 
+from modelbuild.int8 import search
 from modelbuild.int8.quality import MinSnr
-from modelbuild.step import Job, Result, Step
+from modelbuild.step import Output, Step
 from modelbuild.targets.target import Target, Upstream
+from modelbuild.targets.tflite import convert, quantize
+
+FLOAT = "tflite_fp32"
+"""The step that fp16 and int8 start from, so that new calibration samples do not convert again."""
 
 
 class TfliteTarget(Target):
@@ -16,8 +22,25 @@ class TfliteTarget(Target):
     """For int8: the build fails if an output's signal-to-noise ratio is below this many dB (default 15)."""
 
     def steps(self, upstream: Upstream) -> list[Step]:
-        return [Step("tflite", run, ("targets", "tflite"))]
-
-
-def run(job: Job) -> Result:
-    raise NotImplementedError
+        fp32 = Step(
+            "tflite",
+            convert.run,
+            ("targets", "tflite"),
+            options={"tolerance": upstream.tolerance},
+            inputs={"model": upstream.model, "reference": upstream.reference},
+            tools=("onnx", "onnxruntime", "onnxsim", "ai-edge-litert", "flatbuffers"),
+            toolchains=("onnx2tf",),
+            publish=("*",),
+        )
+        if self.precision == "fp32":
+            return [fp32]
+        last = replace(fp32, function=quantize.fp16, inputs={**fp32.inputs, "float": Output(FLOAT)}, toolchains=())
+        if self.precision == "int8":
+            last = replace(
+                last,
+                function=quantize.int8,
+                options={"min_snr": self.min_snr},
+                inputs={**last.inputs, **search.inputs(upstream, "tflite")},
+                tools=(*last.tools, "ai-edge-quantizer"),
+            )
+        return [replace(fp32, name=FLOAT, publish=()), last]

@@ -1,0 +1,52 @@
+"""Taking tf2onnx's result, which exits 0 on a graph that it has not converted."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from modelbuild.errors import BuildError, listed
+from modelbuild.graph import files, interface, shapes, tidy, walk
+from modelbuild.graph.run import Session
+from modelbuild.lazy import onnx
+from modelbuild.step import Job, Result
+from modelbuild.toolchains.invoke import ToolError, invoke
+from modelbuild.verify import conversion
+from modelbuild.verify.samples import Sample
+
+TOLERANCE = 1e-3
+"""Wider than `compare.FP32`: the two runtimes share no kernel."""
+TOOLS = ("onnx", "onnxruntime")
+
+
+def convert(script: str, request: Mapping[str, Any], job: Job) -> dict[str, Any]:
+    """Run one of the toolchain's converters, whose result `load` reads."""
+    try:
+        return invoke("tensorflow", script, {**request, "output": job.scratch / files.MODEL}, job)
+    except ToolError as error:
+        raise BuildError(f"tf2onnx cannot convert the model: {str(error)[:600]}") from None
+
+
+def load(job: Job) -> onnx.ModelProto:
+    """The converted model, if it is valid."""
+    model = files.load(job.scratch)
+    left = defaultdict(list)
+    for node in walk.nodes(model):
+        if not onnx.defs.has(node.op_type, node.domain):
+            left[node.op_type.removeprefix("TFL_")].append(node.name)
+    if left:
+        kinds = (f"{kind} ({listed(names, 2)})" for kind, names in left.items())
+        raise BuildError(f"tf2onnx cannot convert these operators: {listed(kinds)}.")
+    tidy.tidy(model)
+    if problem := shapes.problem(model):
+        raise BuildError(f"tf2onnx wrote an invalid model: {problem[:600]}")
+    return model
+
+
+def deliver(model: onnx.ModelProto, samples: Sequence[Sample], runtime: str, job: Job) -> Result:
+    """Save the model, if it gives the outputs that `runtime` gave."""
+    session = Session(files.save(model, job.out))
+    figures = conversion.check(session, samples, model, TOLERANCE, "the conversion to ONNX")
+    summary = f"{len(model.graph.node)} nodes, verified against {runtime}, error {figures['error']:.2g}"
+    return Result(summary, verification=figures, facts=interface.describe(model))

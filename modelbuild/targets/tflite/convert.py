@@ -1,0 +1,95 @@
+"""ONNX to a float32 .tflite file, which has been run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from modelbuild.diff import explain
+from modelbuild.errors import BuildError, require
+from modelbuild.graph import files, interface
+from modelbuild.graph.run import RunError
+from modelbuild.graph.simplify import simplify
+from modelbuild.lazy import onnx
+from modelbuild.opset.convert import to_opset
+from modelbuild.step import Job, Result
+from modelbuild.targets.tflite import ports
+from modelbuild.toolchains.invoke import ToolError, invoke
+from modelbuild.verify import compare, conversion, litert, samples
+
+MODEL = "model.tflite"
+OLDEST = 13
+"""onnx2tf reads older operators, Softmax among them, as if they were of this opset."""
+SUREST = 17
+"""The last opset whose every input and attribute onnx2tf knows."""
+UNOPTIMIZED = (
+    "onnx2tf's layout optimization broke this model, so it was left out. "
+    "The file is right, but transposes more than it needs to."
+)
+
+
+class Refused(BuildError):
+    """onnx2tf has no translation for a node."""
+
+
+def run(job: Job) -> Result:
+    """Keep the first of `_attempts` that verifies. If none does, the last one's failure is reported."""
+    require("ai_edge_litert", "tflite")
+    model = files.load(job.inputs["model"])
+    if files.is_large(model):
+        raise BuildError(f"the tflite target takes at most {files.INLINE_LIMIT / 1e9:g} GB of weights.")
+    for candidate, optimize in _attempts(prepared(model)):
+        try:
+            (job.out / MODEL).write_bytes(_converted(candidate, optimize, job))
+            figures = verify(job, model, compare.FP32)
+        except (Refused, RunError, compare.Mismatch) as error:
+            failure = error
+        else:
+            summary = f"fp32, {compare.verdict(figures)}"
+            return Result(summary, warnings=[] if optimize else [UNOPTIMIZED], verification=figures)
+    advice = "Cut it off with the surgery step `extract`, or `replace` it."
+    if not all(port.is_static for port in interface.inputs(model)):
+        advice = "onnx2tf does better with fixed sizes: try the surgery step `set_shapes`."
+    elif not isinstance(failure, Refused):
+        advice = "The surgery step `replace` can put other operators in place of one that converts wrongly."
+    raise BuildError(f"{failure}\n{advice}")
+
+
+def verify(job: Job, model: onnx.ModelProto, tolerance: float) -> dict[str, Any]:
+    """Run the step's file on the reference samples. The recipe's tolerance replaces `tolerance`."""
+    interpreter, what = litert.Interpreter(job.out / MODEL), "the .tflite file"
+    reference = samples.load(job.inputs["reference"])
+    with explain.first_divergence(job.inputs["model"], job.out / MODEL):
+        return conversion.check(interpreter, reference, model, tolerance, what, job.options["tolerance"])
+
+
+def prepared(model: onnx.ModelProto) -> onnx.ModelProto:
+    return simplify(to_opset(model, OLDEST) if interface.opset(model) < OLDEST else model)
+
+
+def _attempts(model: onnx.ModelProto) -> Iterator[tuple[onnx.ModelProto, bool]]:
+    """A model, and whether onnx2tf may optimize its layout. Newer operators come first: TFLite has GELU."""
+    yield model, True
+    if interface.opset(model) > SUREST:
+        with suppress(BuildError):
+            model = simplify(to_opset(model, SUREST))
+            yield model, True
+    yield model, False
+
+
+def _converted(model: onnx.ModelProto, optimize: bool, job: Job) -> bytes:
+    from modelbuild.graph.flatbuffer import Flatbuffer
+
+    output = job.scratch / MODEL
+    source = files.save(ports.guarded(model), job.scratch)
+    request = {"model": source, "output": output, "opaque": ports.GUARD, "optimize": optimize}
+    try:
+        reply = invoke("onnx2tf", "convert", request, job)
+    except ToolError as error:
+        raise Refused(f"onnx2tf cannot convert the model: {str(error)[:600]}") from None
+    if refused := reply.get("refused"):
+        raise Refused("onnx2tf cannot convert the node {node_name} ({onnx_op}): {message}.".format(**refused))
+    file = Flatbuffer(output.read_bytes())
+    ports.restore(file, interface.inputs(model), interface.outputs(model))
+    return file.content()

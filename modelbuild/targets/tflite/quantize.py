@@ -1,0 +1,131 @@
+"""From the float32 .tflite file to fp16 and int8, with ai-edge-quantizer."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from modelbuild.errors import BuildError, require
+from modelbuild.graph import files
+from modelbuild.int8 import ranges, search
+from modelbuild.int8.search import Layer, Quantized
+from modelbuild.lazy import np
+from modelbuild.step import Job, Result
+from modelbuild.targets.tflite import convert, ports
+from modelbuild.targets.tflite.convert import MODEL
+from modelbuild.verify import compare, litert
+from modelbuild.verify.samples import Tensors
+
+if TYPE_CHECKING:
+    from modelbuild.graph.flatbuffer import Flatbuffer
+
+HEAVY = {"CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL"}
+CONVERSIONS = {"QUANTIZE", "DEQUANTIZE"}
+FP16_MAX = 65504.0
+SMALLEST_HALVED = 64
+"""Values below which a constant is not worth an operator to widen it. Means and scales stay exact."""
+
+
+def fp16(job: Job) -> Result:
+    """Store constants as float16, each behind a DEQUANTIZE, which LiteRT runs once.
+
+    One that float16 cannot hold stays as it is.
+    """
+    from modelbuild.graph.flatbuffer import Flatbuffer
+
+    file = Flatbuffer(litert.read(job.inputs["float"] / MODEL))
+    widening = []
+    for index in sorted({index for operator in file.graph.operators for index in _floats(file, operator)}):
+        if not file.is_constant(index):
+            continue
+        values = file.values(index).reshape(file.tensors[index].shape or ())
+        if values.size >= SMALLEST_HALVED and np.abs(values).max() <= FP16_MAX:
+            half = file.add_constant(f"{file.name(index)}/fp16", values.astype(np.float16))
+            file.tensors[index].buffer = 0
+            widening.append(file.operator("DEQUANTIZE", [half], [index]))
+    file.graph.operators[:0] = widening
+    (job.out / MODEL).write_bytes(file.content())
+    figures = convert.verify(job, files.load(job.inputs["model"]), compare.FP16)
+    return Result(f"fp16, {compare.verdict(figures)}", verification=figures)
+
+
+def int8(job: Job) -> Result:
+    require("ai_edge_quantizer", "tflite")
+    from modelbuild.graph.flatbuffer import Flatbuffer
+
+    content = litert.read(job.inputs["float"] / MODEL)
+    file, interpreter = Flatbuffer(content), litert.Interpreter(content, keep_all=True)
+    layers = {
+        position: _layer(file, operator)
+        for position, operator in enumerate(_computing(file))
+        if _floats(file, operator)
+    }
+    measured = _ranges(file, interpreter, job)
+
+    def quantize(kept: list[Layer], folder: Path) -> Quantized:
+        quantized = Flatbuffer(_quantized(content, measured, kept))
+        ports.name(quantized, interpreter.inputs, interpreter.outputs)
+        operators = _computing(quantized)
+        in_float = [layer for position, layer in layers.items() if _floats(quantized, operators[position])]
+        (path := folder / MODEL).write_bytes(quantized.content())
+        return Quantized(path, litert.Interpreter(path), in_float)
+
+    return search.deliver(job, list(layers.values()), quantize)
+
+
+def _computing(file: Flatbuffer) -> list[Any]:
+    """The operators that the quantizer neither adds nor moves."""
+    return [operator for operator in file.graph.operators if file.kind(operator) not in CONVERSIONS]
+
+
+def _floats(file: Flatbuffer, operator: Any) -> list[int]:
+    indices = (*operator.inputs, *operator.outputs)
+    return [index for index in indices if index >= 0 and file.dtype(index) == "float32"]
+
+
+def _layer(file: Flatbuffer, operator: Any) -> Layer:
+    kind = file.kind(operator)
+    return Layer(file.name(operator.outputs[0]), kind, (*operator.inputs,), (*operator.outputs,), kind in HEAVY)
+
+
+def _ranges(file: Flatbuffer, interpreter: litert.Interpreter, job: Job) -> ranges.Ranges:
+    """True extremes: the quantizer's own calibration takes a moving average, and holds every sample."""
+    computed = {*file.graph.inputs}.union(*(operator.outputs for operator in file.graph.operators))
+    floats = sorted(index for index in computed if file.dtype(index) == "float32")
+
+    def tensors(inputs: Tensors) -> Iterator[tuple[str, np.ndarray]]:
+        interpreter(inputs)
+        return ((file.name(index), interpreter.tensor({"index": index})) for index in floats)
+
+    measured = ranges.measure(tensors, job)
+    for operator in file.graph.operators:
+        # Before a max-pool the padding is the lowest float. The lowest step of the input does as well.
+        if file.kind(operator) == "PADV2" and (source := file.name(operator.inputs[0])) in measured:
+            padded = file.name(operator.outputs[0])
+            if measured[padded][0] <= -FP16_MAX:
+                measured[padded] = measured[source]
+    return measured
+
+
+def _quantized(content: bytes, measured: ranges.Ranges, kept: list[Layer]) -> bytes:
+    from ai_edge_quantizer import qtyping, quantizer
+
+    operations, untouched = qtyping.TFLOperationName, quantizer.AlgorithmName.NO_QUANTIZE
+    tool = quantizer.Quantizer(content)
+    tool.add_static_config(".*", operations.ALL_SUPPORTED, activation_num_bits=8, weight_num_bits=8)
+    for port in (operations.INPUT, operations.OUTPUT):
+        tool.update_quantization_recipe(".*", port, algorithm_key=untouched)
+    if kept:
+        scope = f"^({'|'.join(re.escape(layer.name) for layer in kept)});"
+        tool.update_quantization_recipe(scope, operations.ALL_SUPPORTED, algorithm_key=untouched)
+    extremes = {
+        name: {"min": np.array([low], np.float32), "max": np.array([high], np.float32)}
+        for name, (low, high) in measured.items()
+    }
+    try:
+        result = tool.quantize(extremes, enable_progress_bar=False, enable_progress_report=False)
+    except (ValueError, RuntimeError) as error:
+        raise BuildError(f"ai-edge-quantizer cannot quantize the model: {str(error)[:600]}") from None
+    return bytes(result.quantized_model)

@@ -1,0 +1,36 @@
+"""ONNX to a float32 .tflite file, with onnx2tf's direct writer.
+
+Its `convert` is passed over: that renames tensors, overwrites its input and transposes the inputs.
+"""
+
+from typing import Any
+
+import onnx
+from onnx2tf.tflite_builder import ir, lower_from_onnx2tf, model_writer, preprocess, schema_loader
+
+
+def main(request: dict[str, Any]) -> dict[str, Any]:
+    """Nodes of the type `opaque` become custom operators, which no optimization sees through."""
+    preprocess.register_default_preprocess_rules()
+    model, _ = preprocess.run_preprocess_pipeline(onnx_graph=onnx.load(request["model"]))
+    try:
+        lowered = lower_from_onnx2tf.lower_onnx_to_ir(
+            model,
+            "model",
+            allow_custom_ops=True,
+            custom_op_allowlist=[request["opaque"]],
+            optimize_layout_transpose_chains=request["optimize"],
+        )
+    except NotImplementedError as error:
+        if not hasattr(cause := error.__cause__, "node_op"):
+            raise
+        return {"refused": cause.to_dict()}
+    lowered = ir.clone_model_ir_with_float32(lowered)
+    ir.prune_identity_cast_operators(lowered, preserve_model_outputs=True)
+    ir.optimize_redundant_transpose_operators(lowered, preserve_model_outputs=True)
+    model_writer.write_model_file(
+        schema_tflite=schema_loader.load_schema_module("schema"),
+        model_ir=lowered,
+        output_tflite_path=request["output"],
+    )
+    return {}
