@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from modelbuild.graph import files, interface, shapes, tidy, walk
-from modelbuild.graph.edit import Editor
+from modelbuild.graph.edit import Editor, constant
 from modelbuild.graph.run import Session
 from modelbuild.graph.simplify import simplify
 from modelbuild.int8 import ranges, search
@@ -70,6 +70,9 @@ def _prepared(model: onnx.ModelProto) -> onnx.ModelProto:
         if node.name in seen:
             node.name = editor.unique(node.name or node.op)
         seen.add(node.name)
+        if node.op == "Constant" and node.outputs[0] not in editor.graph.outputs:
+            node.outputs[0].to_constant(constant(node.outputs[0]))
+            node.outputs.clear()
     model = editor.model()
     shapes.infer(model)
     return model
@@ -94,7 +97,9 @@ def _quantized(model: onnx.ModelProto, measured: ranges.Ranges, kept: list[Layer
     from onnxruntime import quantization
     from onnxruntime.quantization.calibrate import TensorsData
 
-    extremes: Any = {name: tuple(np.array([end], np.float32) for end in ends) for name, ends in measured.items()}
+    extremes: Any = {
+        name: tuple(np.array([end], np.float32) for end in ends) for name, ends in measured.items()
+    }
     quantizer = quantization.QDQQuantizer(
         copy.deepcopy(model),
         per_channel=True,

@@ -16,10 +16,25 @@ from modelbuild.targets.target import Upstream
 from modelbuild.verify import openvino
 from modelbuild.verify.samples import Tensors
 
-HEAVY = {"Convolution", "GroupConvolution", "ConvolutionBackpropData", "GroupConvolutionBackpropData", "MatMul"}
+HEAVY = {
+    "Convolution",
+    "GroupConvolution",
+    "ConvolutionBackpropData",
+    "GroupConvolutionBackpropData",
+    "MatMul",
+}
 MOVING = {
     *("Concat", "DepthToSpace", "Gather", "Interpolate", "MaxPool", "Pad", "ReduceMax", "Reshape"),
-    *("ShuffleChannels", "Slice", "Split", "Squeeze", "StridedSlice", "Transpose", "Unsqueeze", "VariadicSplit"),
+    *(
+        "ShuffleChannels",
+        "Slice",
+        "Split",
+        "Squeeze",
+        "StridedSlice",
+        "Transpose",
+        "Unsqueeze",
+        "VariadicSplit",
+    ),
 }
 """Operators whose output is on the same steps as their input."""
 FUSED = {"Add", "Clamp", "Elu", "Gelu", "HSigmoid", "HSwish", "Multiply", "PRelu", "Relu", "Sigmoid", "Swish"}

@@ -116,7 +116,9 @@ def measure(run: Runner, samples: Iterable[Sample]) -> Quality:
         for index, (signal, noise, nonzero, count) in enumerate(sums.T)
     )
     if not quality.signals and not quality.changed:
-        raise BuildError("INT8 cannot be verified: no sample gives a number to compare. Give `verify.samples`.")
+        raise BuildError(
+            "INT8 cannot be verified: no sample gives a number to compare. Give `verify.samples`."
+        )
     return quality
 
 

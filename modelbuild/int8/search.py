@@ -68,7 +68,11 @@ def deliver(job: Job, layers: Sequence[Layer], quantize: Quantize) -> Result:
         worst = max(layer_errors, key=lambda layer: layer["error"], default=None)
         raise BuildError(
             f"INT8 loses too much: {failure}.\n"
-            + (f"The layer with the largest error is {worst['name']} ({worst['error']:.0%}).\n" if worst else "")
+            + (
+                f"The layer with the largest error is {worst['name']} ({worst['error']:.0%}).\n"
+                if worst
+                else ""
+            )
             + "Calibrate on samples like those that the model will meet, use fp16, or lower `min_snr`."
         )
     for path in model.artifact.parent.iterdir():
@@ -139,7 +143,9 @@ def _result(
     )
     summary = ["int8", f"{size / float_size:.0%} of the float size"]
     if measured.signals:
-        summary.append("verified, SNR {snr_db} dB (worst channel {worst_channel_snr_db} dB)".format(**figures))
+        summary.append(
+            "verified, SNR {snr_db} dB (worst channel {worst_channel_snr_db} dB)".format(**figures)
+        )
     summary += [f'{share:.1%} of "{name}" changes' for name, share in measured.changed.items()]
     in_float = list(map(str, model.in_float))
     if in_float:

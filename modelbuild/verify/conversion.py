@@ -42,7 +42,9 @@ def check(
     def within(limit: float) -> dict[str, Any]:
         expected = [Sample(sample.inputs, _centred(sample.outputs, grids)) for sample in samples]
         outputs = (sample.outputs for sample in expected)
-        return compare.check(lambda inputs: _forgiven(run(inputs), next(outputs), grids), expected, limit, what)
+        return compare.check(
+            lambda inputs: _forgiven(run(inputs), next(outputs), grids), expected, limit, what
+        )
 
     try:
         return within(asked or tolerance)

@@ -87,7 +87,9 @@ def _floats(file: Flatbuffer, operator: Any) -> list[int]:
 
 def _layer(file: Flatbuffer, operator: Any) -> Layer:
     kind = file.kind(operator)
-    return Layer(file.name(operator.outputs[0]), kind, (*operator.inputs,), (*operator.outputs,), kind in HEAVY)
+    return Layer(
+        file.name(operator.outputs[0]), kind, (*operator.inputs,), (*operator.outputs,), kind in HEAVY
+    )
 
 
 def _ranges(file: Flatbuffer, interpreter: litert.Interpreter, job: Job) -> ranges.Ranges:

@@ -34,7 +34,9 @@ class TfliteTarget(Target):
         )
         if self.precision == "fp32":
             return [fp32]
-        last = replace(fp32, function=quantize.fp16, inputs={**fp32.inputs, "float": Output(FLOAT)}, toolchains=())
+        last = replace(
+            fp32, function=quantize.fp16, inputs={**fp32.inputs, "float": Output(FLOAT)}, toolchains=()
+        )
         if self.precision == "int8":
             last = replace(
                 last,

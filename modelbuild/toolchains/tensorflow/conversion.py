@@ -15,7 +15,9 @@ _serials = itertools.count()
 graph.Node.__hash__ = lambda node: vars(node).setdefault("serial", next(_serials))
 
 
-def _initialize_handlers(self: Any, stock: Any = transpose_optimizer.TransposeOptimizer._initialize_handlers) -> None:
+def _initialize_handlers(
+    self: Any, stock: Any = transpose_optimizer.TransposeOptimizer._initialize_handlers
+) -> None:
     """Without these, a MobileNetV3 keeps two transposes around every activation."""
     stock(self)
     self._handler_map.update(dict.fromkeys(("HardSwish", "HardSigmoid"), self._simple_through_handler))
@@ -27,7 +29,9 @@ transpose_optimizer.TransposeOptimizer._initialize_handlers = _initialize_handle
 def to_onnx(path: str, graph_def: Any = None, **source: Any) -> None:
     """A node that cannot be converted keeps its own type, for the caller to find."""
     with tf.device("/cpu:0"):
-        convert._convert_common(graph_def, "model", output_path=path, opset=OPSET, continue_on_error=True, **source)
+        convert._convert_common(
+            graph_def, "model", output_path=path, opset=OPSET, continue_on_error=True, **source
+        )
 
 
 @handler.tf_op(["FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel"])
@@ -48,7 +52,9 @@ class FakeQuant:
             return ctx.make_const(utils.make_name(node.name), np.asarray(value, dtype)).output[0]
 
         def add(op: str, *inputs: str, **details: Any) -> str:
-            return ctx.make_node(op, list(inputs), {"axis": -1} if "Linear" in op else None, **details).output[0]
+            return ctx.make_node(
+                op, list(inputs), {"axis": -1} if "Linear" in op else None, **details
+            ).output[0]
 
         value = node.input[0]
         if last > 255:

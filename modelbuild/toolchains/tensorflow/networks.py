@@ -51,7 +51,9 @@ class FrozenGraph:
         """The graph to convert, and each port's tensor in it."""
         from tf2onnx import tf_loader
 
-        return tf_loader.from_graphdef(self.path, inputs, outputs)[0], {name: name for name in inputs + outputs}
+        return tf_loader.from_graphdef(self.path, inputs, outputs)[0], {
+            name: name for name in inputs + outputs
+        }
 
     def run(self, feeds: list[dict[str, Any]], outputs: list[str]) -> list[list[Any]]:
         with tf.compat.v1.Session(graph=self.graph) as session:
@@ -90,9 +92,13 @@ class SavedModel:
 
         fed = {name: self.inputs[name].name for name in inputs}
         made = {name: self.outputs[name].name for name in outputs}
-        graph_def, _ = tf_loader.from_trackable(self.loaded, self.function, [*fed.values()], [*made.values()], False)
+        graph_def, _ = tf_loader.from_trackable(
+            self.loaded, self.function, [*fed.values()], [*made.values()], False
+        )
         return graph_def, fed | made
 
     def run(self, feeds: list[dict[str, Any]], outputs: list[str]) -> list[list[Any]]:
-        results = [self.function(**{name: tf.constant(value) for name, value in feed.items()}) for feed in feeds]
+        results = [
+            self.function(**{name: tf.constant(value) for name, value in feed.items()}) for feed in feeds
+        ]
         return [[result[name].numpy() for name in outputs] for result in results]
