@@ -18,12 +18,15 @@ class Precision:
     """The error past which a tensor disagrees, however slowly it got there."""
 
 
-FP32 = Precision("fp32", 2e-5, 1e-2)
-FP16 = Precision("fp16", 2e-3, 0.1)
+FP32 = Precision("fp32", 1e-5, 1e-2)
+FP16 = Precision("fp16", 1e-3, 0.1)
 INT8 = Precision("int8", 1e-2, 0.5)
 
-JUMP = 5
-"""A tensor disagrees if its error is this many times what its inputs and its rounding explain."""
+JUMP = 8
+"""A tensor disagrees if its error is this many times what its inputs and its rounding explain.
+
+A sound layer of a trained ResNet-18 multiplies quantization noise by up to 4.
+"""
 STEPS = 1.5
 """Values that are all within this many quantization steps agree, however small they are."""
 CLIPPING = 0.2
@@ -77,10 +80,14 @@ class Alignment:
 
     def pairs(self) -> list[Match]:
         """One to one, in B's order. The inputs are left out: they are equal in any two models."""
+        outputs = {*self.a.outputs, *self.b.outputs}
+
+        def is_layer(tensor: Tensor) -> bool:
+            return tensor.data.size > 0 and (not tensor.is_input or tensor in outputs)
+
         choices = [
-            [match for match in self.found.get(tensor, ()) if not match.a.is_input]
-            for tensor in self.b.activations
-            if not tensor.is_input and tensor.data.size
+            [match for match in self.found.get(tensor, ()) if is_layer(match.a)]
+            for tensor in filter(is_layer, self.b.activations)
         ]
         return search.one_to_one(self.a.activations, choices)
 

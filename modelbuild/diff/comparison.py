@@ -121,7 +121,7 @@ def _figures(match: Match) -> dict[str, Any]:
         "b": match.b.name,
         "shape": list(match.b.data.shape),
         "error": _number(match.error),
-        "steps": None if steps is None else _number(round(steps, 2)),
+        "steps": round(steps, 2) if steps is not None and math.isfinite(steps) else None,
     }
 
 

@@ -70,7 +70,14 @@ def shared(ours: Sequence[Input], theirs: Sequence[Input]) -> list[Shared]:
             for place, other in enumerate(theirs):
                 if likeness(entry.port) == likeness(other.port) and place not in places.values():
                     places.setdefault(index, place)
-    return [Shared(entry, theirs[places[index]], places[index]) for index, entry in enumerate(ours)]
+    return [_share(entry, theirs[places[index]], places[index]) for index, entry in enumerate(ours)]
+
+
+def _share(a: Input, b: Input, place_b: int) -> Shared:
+    """Only a .tflite says how its input is quantized. Another file of that type gets the same integers."""
+    if a.port.dtype == b.port.dtype:
+        a, b = replace(a, grid=a.grid or b.grid), replace(b, grid=b.grid or a.grid)
+    return Shared(a, b, place_b)
 
 
 def seeded(inputs: Sequence[Shared]) -> list[np.ndarray]:
