@@ -1,0 +1,42 @@
+"""The argument of `inspect` and `view`: a model's file, or a recipe's name."""
+
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import click
+
+from modelbuild.errors import BuildError
+
+
+def arguments(command: Callable[..., Any]) -> Callable[..., Any]:
+    step = click.option(
+        "--step",
+        type=click.Choice(["export", "surgery", "preprocess"]),
+        help="For a recipe: its graph after this step. Default: surgery.",
+    )
+    return click.argument("subject", metavar="FILE|RECIPE", type=click.Path())(step(command))
+
+
+def path_of(subject: str, step: str | None) -> Path:
+    """A file wins over a recipe of the same name. A recipe is built as far as `step`."""
+    from modelbuild.describe.formats.any import FORMATS
+    from modelbuild.graph import files, graphdef
+
+    path = Path(subject)
+    is_recipe_file = path.suffix.lower() in (".yaml", ".yml")
+    if not is_recipe_file and (path.is_file() or (path / graphdef.SAVED_MODEL).is_file()):
+        if step:
+            raise BuildError(f"--step is for a recipe, and {subject} is a file.")
+        return path
+    if not is_recipe_file and (path.name != subject or subject.lower().endswith(tuple(FORMATS))):
+        raise BuildError(
+            f"{subject} is a folder. Name a model in it." if path.is_dir() else f"there is no file {subject}."
+        )
+    from modelbuild.build.results import graph_of
+
+    # Standard output is for the description alone.
+    with redirect_stdout(sys.stderr):
+        return graph_of(path.stem if is_recipe_file else subject, step or "surgery") / files.MODEL
