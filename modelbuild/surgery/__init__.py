@@ -1,0 +1,1 @@
+"""Graph surgery: the steps of a recipe's `surgery` list, each checked by running it."""

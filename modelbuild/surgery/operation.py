@@ -1,0 +1,98 @@
+"""What a surgery step is: options that edit a model, and say what the edited model must compute."""
+
+from __future__ import annotations
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar
+
+from modelbuild.errors import BuildError
+from modelbuild.graph import files, interface
+from modelbuild.graph.run import RunError, Session
+from modelbuild.lazy import onnx
+from modelbuild.step import Input, Job
+from modelbuild.verify import seeded
+from modelbuild.verify.samples import Runner, Sample, Tensors
+
+
+@dataclass
+class Original:
+    """The model before a step. It stays on disk, so that only the edited one takes memory."""
+
+    folder: Path
+    sizes: Mapping[str, int]
+    """The recipe's `verify.sizes`."""
+    given: list[Tensors]
+    """The inputs of the source's own test data."""
+    known: list[Sample] | None = None
+    """What the check of the step before has computed already."""
+
+    @functools.cached_property
+    def inputs(self) -> list[interface.Port]:
+        return interface.inputs(files.load_structure(self.folder / files.MODEL))
+
+    def samples(self) -> list[Sample]:
+        """Inputs, and what onnxruntime makes of them. Raises RunError if it cannot run the model."""
+        if self.known is None:
+            self.known = self.record(Session(self.folder), self.inputs)
+        return self.known
+
+    def record(self, run: Runner, ports: list[interface.Port]) -> list[Sample]:
+        """Samples for any model: the source's own inputs where they fit, and seeded ones, which are signed."""
+        fitting = [
+            {port.name: inputs[port.name] for port in ports}
+            for inputs in self.given
+            if Sample(inputs).fits(ports)
+        ]
+        own = [Sample(inputs, run(inputs)) for inputs in fitting]
+        try:
+            return own + seeded.record(run, ports, self.sizes)
+        except BuildError as error:
+            if not own:
+                raise RunError(str(error)) from None
+            return own
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a step is given beside the model."""
+
+    original: Original
+    changes_results: bool
+    job: Job
+    input: Path | None
+    """The file or folder that the step's `needs` asked for."""
+
+
+@dataclass
+class Edit:
+    """What a step made."""
+
+    model: onnx.ModelProto
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    expected: list[Sample] | None = None
+    """What the model must compute, where that is not what the original did under the same names.
+
+    A sample with no outputs must only run. With no outputs in any, the step says that it was not compared.
+    """
+
+
+class Operation(ABC):
+    """A step's options, mixed into a pydantic model. Recipes call it by its module's name.
+
+    The key of a `BuildError` that it raises starts below the step's name.
+    """
+
+    runs_project_code: ClassVar[bool] = False
+
+    def needs(self) -> Input | None:
+        """A file or another recipe that the step reads."""
+        return None
+
+    @abstractmethod
+    def apply(self, model: onnx.ModelProto, context: Context) -> Edit:
+        """Edit `model`, in place if that suits: nothing else reads it."""

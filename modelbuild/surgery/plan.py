@@ -1,0 +1,37 @@
+"""A recipe's `surgery` list as one step of the build."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+from modelbuild.step import Input, Output, Step
+from modelbuild.surgery import run
+from modelbuild.surgery.item import Item
+
+__all__ = ["Item", "step"]
+
+
+def step(
+    items: Sequence[Item],
+    model: Output,
+    sizes: Mapping[str, int] | None,
+    tolerance: float | None,
+    samples: Output | None,
+) -> Step:
+    """The step named `surgery`. `samples` is a folder that may hold the source's own test data."""
+    inputs: dict[str, Input] = {"model": model}
+    if samples:
+        inputs["samples"] = samples
+    for index, item in enumerate(items):
+        need = item.operation.needs()
+        if need and not isinstance(need, Output):
+            key = ("surgery", index, item.name, *need.key)
+            inputs[run.input_name(index)] = dataclasses.replace(need, key=key)
+    return Step(
+        "surgery",
+        run.run,
+        ("surgery",),
+        {"steps": [item.plain() for item in items], "sizes": dict(sizes or {}), "tolerance": tolerance},
+        inputs,
+        tools=("numpy", "onnx", "onnx_graphsurgeon", "onnxruntime", "onnxsim"),
+        runs_project_code=any(item.operation.runs_project_code for item in items),
+    )

@@ -1,0 +1,158 @@
+"""Applying a recipe's surgery, one step at a time, and checking each."""
+
+from __future__ import annotations
+
+import shutil
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from modelbuild.errors import BuildError, listed
+from modelbuild.graph import files, interface, shapes, tidy, walk
+from modelbuild.graph.run import RunError, Session
+from modelbuild.lazy import onnx
+from modelbuild.step import Job, Result
+from modelbuild.surgery.item import Item
+from modelbuild.surgery.operation import Context, Original
+from modelbuild.verify import compare, samples
+from modelbuild.verify.samples import Sample, Tensors
+
+IF_MEANT = "If that is meant, write `changes_results: true` beside the step's name."
+
+
+@dataclass(frozen=True)
+class Applied:
+    """What is kept of an edit once its model is on disk and out of memory."""
+
+    before: Counter[str]
+    after: Counter[str]
+    tolerance: float
+    ports: dict[str, Any]
+    notes: list[str]
+    warnings: list[str]
+    expected: list[Sample] | None
+
+
+def input_name(index: int) -> str:
+    """The job's name for what the step at `index` needs."""
+    return f"step{index + 1}"
+
+
+def run(job: Job) -> Result:
+    """Leaves model.onnx. The model between two steps need not run, if the second changes results."""
+    items = [Item.model_validate(item) for item in job.options["steps"]]
+    original = Original(job.inputs["model"], job.options["sizes"], _given_inputs(job))
+    notes, warnings, compared, sizes = [], [], [], []
+    for index, item in enumerate(items):
+        label, is_last = f"{index + 1} ({item.name})", index == len(items) - 1
+        job.progress(f"step {label}")
+        edited = Original(
+            job.out if is_last else job.scratch / f"edited{index}", original.sizes, original.given
+        )
+        context = Context(original, item.changes_results, job, job.inputs.get(input_name(index)))
+        try:
+            applied = _apply(item, context, edited.folder)
+            figures = None if item.changes_results else _compare(applied, original, edited)
+            if not figures and (is_last or not item.changes_results):
+                edited.samples()
+        except BuildError as error:
+            key = ("surgery", index, item.name, *error.key)
+            raise BuildError(f"surgery {label}: {error}", key) from None
+        outcome = "changes results" if item.changes_results else "runs, not compared"
+        notes.append(f"{label}: {_difference(applied)}; {compare.verdict(figures) if figures else outcome}")
+        notes += [f"{label}: {note}" for note in applied.notes]
+        warnings += [f"surgery {label}: {warning}" for warning in applied.warnings]
+        compared += [figures] if figures else []
+        sizes += [applied.before.total(), applied.after.total()]
+        if index:
+            shutil.rmtree(original.folder)
+        original = edited
+    worst = max(compared, key=lambda figures: figures["error"], default={})
+    summary = f"{sizes[0]} -> {sizes[-1]} nodes"
+    if len(compared) == len(items):
+        summary += f", {compare.verdict(worst)}"
+    return Result(summary, notes, warnings, worst, applied.ports)
+
+
+def _given_inputs(job: Job) -> list[Tensors]:
+    folder = job.inputs.get("samples")
+    if folder is None or not (folder / samples.INDEX).exists():
+        return []
+    return [sample.inputs for sample in samples.stream(folder)]
+
+
+def _apply(item: Item, context: Context, folder: Path) -> Applied:
+    model = files.load(context.original.folder)
+    before = _operators(model)
+    tolerance = context.job.options["tolerance"]
+    if tolerance is None:
+        halved = any(tensor.data_type == onnx.TensorProto.FLOAT16 for tensor in walk.tensors(model))
+        halved |= any(port.dtype == "float16" for port in interface.outputs(model))
+        tolerance = compare.FP16 if halved else compare.FP32
+    edit = item.operation.apply(model, context)
+    del model
+    tidy.tidy(edit.model)
+    # A fault that the source came with is for `repair`, and not this step's doing.
+    if (problem := shapes.problem(edit.model)) and not shapes.problem(files.load(context.original.folder)):
+        raise BuildError(f"the edited model is not valid ONNX: {problem[:600]}")
+    files.save(edit.model, folder)
+    ports = interface.describe(edit.model)
+    return Applied(before, _operators(edit.model), tolerance, ports, edit.notes, edit.warnings, edit.expected)
+
+
+def _compare(applied: Applied, original: Original, edited: Original) -> dict[str, Any] | None:
+    """The figures of the comparison, or None if there is nothing to compare."""
+    expected = _kept(applied, original, edited) if applied.expected is None else applied.expected
+    if not expected:
+        return None
+    session = Session(edited.folder)
+    edited.known = [Sample(sample.inputs, session(sample.inputs)) for sample in expected]
+    if not any(sample.outputs for sample in expected):
+        return None
+    results = iter(edited.known)
+    try:
+        return compare.check(lambda _: next(results).outputs, expected, applied.tolerance, "the step")
+    except compare.Mismatch as mismatch:
+        raise BuildError(f"{mismatch} {IF_MEANT}") from None
+
+
+def _kept(applied: Applied, original: Original, edited: Original) -> list[Sample]:
+    """The original's samples, narrowed to the inputs and outputs that remain."""
+    try:
+        recorded = original.samples()
+    except RunError as error:
+        raise BuildError(
+            f"the step cannot be checked, since the model before it does not run: {error}\n"
+            "If its exporter is at fault, put `repair` first. To go on with no comparison, write "
+            "`changes_results: true` beside the step's name."
+        ) from None
+    fitting = [sample for sample in recorded if sample.fits(edited.inputs)]
+    if not fitting:
+        raise BuildError(f"the step changes the inputs, to {listed(map(str, edited.inputs))}. {IF_MEANT}")
+    remaining = [port["name"] for port in applied.ports["outputs"] if port["name"] in recorded[0].outputs]
+    if not remaining:
+        applied.warnings.append("no output keeps its name, so no result could be compared.")
+    return [
+        Sample(
+            {port.name: sample.inputs[port.name] for port in edited.inputs},
+            {name: sample.outputs[name] for name in remaining},
+        )
+        for sample in fitting
+    ]
+
+
+def _operators(model: onnx.ModelProto) -> Counter[str]:
+    return Counter(node.op_type for node in walk.nodes(model))
+
+
+def _difference(applied: Applied) -> str:
+    """Such as "3 nodes added (2 Cast, 1 Mul), 1 removed (1 Pow)", counted for each operator."""
+
+    def kinds(counts: Counter[str]) -> str:
+        ordered = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+        return f" ({listed((f'{count} {op}' for op, count in ordered), 5)})" if counts else ""
+
+    added, removed = applied.after - applied.before, applied.before - applied.after
+    nodes = "node" if added.total() == 1 else "nodes"
+    return f"{added.total()} {nodes} added{kinds(added)}, {removed.total()} removed{kinds(removed)}"
