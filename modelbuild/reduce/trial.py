@@ -13,7 +13,7 @@ from pathlib import Path
 from modelbuild.errors import BuildError
 from modelbuild.graph import files
 from modelbuild.lazy import onnx
-from modelbuild.step import Job, Output, Step
+from modelbuild.step import Job, Output, Result, Step
 from modelbuild.targets.myriad.diagnose import Rejection
 from modelbuild.verify import samples
 
@@ -37,24 +37,31 @@ class Failure:
         return self.step, re.sub(r'".*?"|\[.*?\]|\d+', "", opening)
 
 
-def first_failure(
-    steps: Sequence[Step], model: onnx.ModelProto, cases: Iterable[samples.Sample]
-) -> Failure | None:
-    with tempfile.TemporaryDirectory() as name, contextlib.redirect_stdout(io.StringIO()):
-        root = Path(name)
+class Bench:
+    """A folder that holds the model, its samples, and each step's output under the step's name."""
+
+    def __init__(self, root: Path, model: onnx.ModelProto, cases: Iterable[samples.Sample]) -> None:
+        self.root = root
         files.save(model, root / MODEL.step)
         (root / SAMPLES.step).mkdir()
         samples.save(cases, root / SAMPLES.step)
-        for step in steps:
-            inputs = {
-                label: root / read.step for label, read in step.inputs.items() if isinstance(read, Output)
-            }
-            # A step that reads the project's files only packs what another has made.
-            if len(inputs) < len(step.inputs):
-                continue
-            (root / step.name).mkdir(exist_ok=True)
+
+    def run(self, step: Step) -> Result:
+        inputs = {label: self.root / name for label, name in _reads(step).items()}
+        out, scratch = self.root / step.name, Path(tempfile.mkdtemp(dir=self.root))
+        out.mkdir(exist_ok=True)
+        return step.function(Job(step.options, inputs, out, scratch))
+
+
+def first_failure(
+    steps: Sequence[Step], model: onnx.ModelProto, cases: Iterable[samples.Sample]
+) -> Failure | None:
+    with tempfile.TemporaryDirectory() as root, contextlib.redirect_stdout(io.StringIO()):
+        bench = Bench(Path(root), model, cases)
+        # A step that reads the project's files only packs what another has made.
+        for step in (step for step in steps if len(_reads(step)) == len(step.inputs)):
             try:
-                step.function(Job(step.options, inputs, root / step.name, Path(tempfile.mkdtemp(dir=root))))
+                bench.run(step)
             except BuildError as error:
                 return Failure(step.name, error)
     return None
@@ -65,5 +72,9 @@ def leading_to(name: str, steps: Sequence[Step]) -> list[Step]:
     needed = {name}
     for step in reversed(steps):
         if step.name in needed:
-            needed.update(read.step for read in step.inputs.values() if isinstance(read, Output))
+            needed.update(_reads(step).values())
     return [step for step in steps if step.name in needed]
+
+
+def _reads(step: Step) -> dict[str, str]:
+    return {label: read.step for label, read in step.inputs.items() if isinstance(read, Output)}

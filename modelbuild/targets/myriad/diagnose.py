@@ -23,11 +23,15 @@ UNSUPPORTED = "the Myriad X has no such operator"
 UNKNOWN = "OpenVINO 2021.4 does not know this operator"
 CAUSES = (
     (r"unsupported layer type", UNSUPPORTED, ON_THE_HOST),
-    (r"does not support the following ONNX op|no registered \"infer\" function", UNKNOWN, ON_THE_HOST),
+    (
+        r"does not support the following ONNX op|no registered \"infer\"|cannot be converted to Inference",
+        UNKNOWN,
+        ON_THE_HOST,
+    ),
     (r"node not found in graph cache", "OpenVINO 2021.4 misreads this operator", ON_THE_HOST),
     (
-        r"mvn\.cpp",
-        "it is part of a normalisation, which the compiler fuses into an MVN of a form that it cannot run",
+        r"mvn\.cpp|front\.LayerNorm",
+        "it is part of a normalisation, which this release fuses into an MVN of a form that it cannot handle",
         "Add the surgery step `block_mvn`.",
     ),
     (
@@ -62,6 +66,8 @@ CAUSES = (
     ),
 )
 """A pattern in a tool's error, what it means, and what to try."""
+WRAPPERS = r"\S+\.[ch]pp:\d+:?|running replacer .*?>\)\"?:|Original exception message:"
+"""What each level of a tool puts in front of an error. The text after the last says most."""
 REDUCE = "`modelbuild reduce RECIPE -o FILE` writes the smallest graph that still fails."
 MANY_ROWS = 256
 """A product with a constant matrix that has more rows than this can stall the compiler."""
@@ -142,10 +148,9 @@ def _explain(error: str) -> tuple[str, str]:
     for pattern, cause, advice in CAUSES:
         if re.search(pattern, error):
             return cause, advice
-    # Each level of the tool puts its own source file in front, so the last says most.
-    words = re.split(r"\S+\.[ch]pp:\d+:?", error)[-1]
+    words = re.split(WRAPPERS, error)[-1]
     words = re.sub(
-        r"\[ \w+ \]|Failed to compile layer \S+|While validating .*?':|For more information.*",
+        r"\[ \w+ \]|Failed to compile layer \S+|While validating .*?':|(For more information|It can happen due).*",
         "",
         words,
         flags=re.DOTALL,
@@ -159,8 +164,9 @@ def _named_in(error: str, job: Job) -> onnx.NodeProto | None:
     origins = Origins(job.inputs["model"])
     quoted = re.findall(r"(?:layer|node|name) [\"']([^\"'<]+)[\"']|<Node\(\w+\): (.+?)>", error)
     bare = re.findall(r"(?:layer:?|[Nn]ode|stage|duplicating) (\S+)|(\S+) of type", error)
-    unread = re.findall(r"(\S+) node not found", error)
-    return next(filter(None, (origins.find("".join(match)) for match in (*unread, *quoted, *bare))), None)
+    unread = re.findall(r"(\S+) node not found|Engine IR: \w+ \(\d+\) (\S+)", error)
+    names = ["".join(match) for match in (*unread, *quoted, *bare)]
+    return next(filter(None, [*map(origins.find, names), *map(origins.guess, names)]), None)
 
 
 def _source(node: onnx.NodeProto, origins: Origins) -> onnx.NodeProto:

@@ -17,7 +17,7 @@ class Origins:
 
     def __init__(self, folder: Path) -> None:
         model = files.load_structure(folder / files.MODEL)
-        nodes = list(walk.nodes(model))
+        self._all = nodes = list(walk.nodes(model))
         # A constant or an input is known by its first reader, unless a node has that name.
         self._nodes = {name: node for node in reversed(nodes) for name in node.input}
         self._nodes |= {node.name: node for node in nodes}
@@ -29,6 +29,11 @@ class Origins:
         """The node with the longest name, or name of a tensor, that `name` starts with."""
         ends = [len(name), *reversed([match.start() for match in re.finditer(r"[/@.]", name)])]
         return next((self._nodes[name[:end]] for end in ends if name[:end] in self._nodes), None)
+
+    def guess(self, name: str) -> onnx.NodeProto | None:
+        """For a name that a tool made up, such as LSTMSequenceIE_9: the only node of that operator."""
+        nodes = [node for node in self._all if name.startswith(node.op_type)]
+        return nodes[0] if len(nodes) == 1 else None
 
     def tensor(self, name: str) -> str:
         """The user's name for a tensor. One that a rewrite added goes by its node's output."""
