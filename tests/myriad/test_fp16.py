@@ -85,7 +85,8 @@ def test_constants_are_rounded_as_the_compiler_rounds_them(myriad):
 def test_a_fused_layer_norm_raises_no_alarm_but_its_unfused_form_does(myriad):
     inputs = ramp(5000, 1, 4, 16)
     assert not myriad(NORM % "Pow(d, two)", inputs=inputs).run("fp16").warnings
-    assert myriad(NORM % "Mul(d, d)", inputs=inputs).run("fp16").facts["first_overflow"] == "square"
+    unfused = myriad(NORM % "Mul(d, d)", {"legalize": False}, inputs=inputs)
+    assert unfused.run("fp16-unlegalized").facts["first_overflow"] == "square"
 
 
 def test_a_tame_network_with_a_negligible_bias_has_no_warning(myriad):

@@ -36,7 +36,7 @@ def packed(myriad):
 
 
 def test_depthai_reads_the_superblob_at_every_shave_count(packed):
-    superblob = depthai.OpenVINO.SuperBlob(packed.file("superblob", "model.superblob"))
+    superblob = depthai.OpenVINO.SuperBlob(str(packed.file("superblob", "model.superblob")))
     blobs = {shaves: superblob.getBlobWithNumShaves(shaves) for shaves in range(1, 17)}
     assert [(blob.numShaves, blob.numSlices) for blob in blobs.values()] == [(n, n) for n in blobs]
     assert bytes(blobs[3].data) == packed.file("myriad", "model.blob").read_bytes()

@@ -68,6 +68,7 @@ CAUSES = (
 """A pattern in a tool's error, what it means, and what to try."""
 WRAPPERS = r"\S+\.[ch]pp:\d+:?|running replacer .*?>\)\"?:|Original exception message:"
 """What each level of a tool puts in front of an error. The text after the last says most."""
+FILLER = r"\[ \w+ \]|Failed to compile layer \S+|While validating .*?':|(For more info|It can happen due).*"
 REDUCE = "`modelbuild reduce RECIPE -o FILE` writes the smallest graph that still fails."
 MANY_ROWS = 256
 """A product with a constant matrix that has more rows than this can stall the compiler."""
@@ -149,12 +150,7 @@ def _explain(error: str) -> tuple[str, str]:
         if re.search(pattern, error):
             return cause, advice
     words = re.split(WRAPPERS, error)[-1]
-    words = re.sub(
-        r"\[ \w+ \]|Failed to compile layer \S+|While validating .*?':|(For more information|It can happen due).*",
-        "",
-        words,
-        flags=re.DOTALL,
-    )
+    words = re.sub(FILLER, "", words, flags=re.DOTALL)
     words = re.sub(r"(?<![\w<])/(?:[^\s/]+/){3,}\S*| at 0x\w+", "", words)
     return f"the tool says: {' '.join(words.split())[:300].rstrip('.')}", ""
 
