@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import gc
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from modelbuild.diff import divergence, feed, measure, search
-from modelbuild.diff.align import Alignment
+from modelbuild.diff import divergence, search, sources
+from modelbuild.diff.align import INT8, Alignment
 from modelbuild.diff.measure import Match
-from modelbuild.diff.trace import Grid, Model, Tensor, Trace
+from modelbuild.diff.run import Models, Source
+from modelbuild.diff.trace import Model, Tensor
 from modelbuild.verify.compare import rounded
 from modelbuild.verify.samples import Tensors
 
@@ -21,69 +22,47 @@ MOST_FUSED = 8
 
 
 def compare(a: Model, b: Model, source: Path | Tensors | None = None) -> dict[str, Any]:
-    """`source` is a file, or arrays by name. Without it the input is seeded."""
-    with np.errstate(all="ignore"):
-        alignment = align(a, b, source)
-        ours, theirs = alignment.a.weights, alignment.b.weights
-        weights = search.candidates(ours, theirs)
-        pairs = alignment.pairs()
-        first = divergence.first(alignment, weights)
-        listed = {tensor for match in pairs for tensor in (match.a, match.b)}
-        return {
-            "precision": alignment.precision.name,
-            "pairs": [_pair(match, listed, alignment) for match in pairs],
-            "first_divergence": first and first.name,
-            "divergence": first and _divergence(first, alignment, weights),
-            "unpaired": [
-                tensor.name
-                for tensor in alignment.b.activations
-                if tensor not in alignment.found and not tensor.is_input
-            ],
-            "weights": list(map(_weights, search.one_to_one(ours, list(weights.values())))),
-        }
+    """`source` is a file, or arrays by name.
+
+    Without it the input is seeded. Quantized models then diverge only if they do on every kind of noise,
+    since one kind may merely leave the ranges that they were calibrated for.
+    """
+    models = Models(a, b)
+    if isinstance(source, Path):
+        return _compare(models, partial(sources.read, source), is_seeded=False)
+    if source is not None:
+        return _compare(models, partial(sources.given, source), is_seeded=False)
+    records = []
+    for noise in sources.NOISES:
+        records.append(record := _compare(models, partial(sources.seeded, noise), is_seeded=True))
+        if record["precision"] != INT8.name or not record["divergence"]:
+            return record
+    return max(records, key=lambda record: sum(pair["agrees"] for pair in record["pairs"]))
 
 
-def align(a: Model, b: Model, source: Path | Tensors | None) -> Alignment:
-    inputs = feed.shared(a.inputs, b.inputs)
-    values = _values(inputs, source)
-    ours, theirs = _traces(a, b, inputs, values)
-    # Only a run shows the range of a float input that a model quantizes itself.
-    inputs = [
-        replace(entry, inner=_inner_grid(ours.inputs[place]) or _inner_grid(theirs.inputs[entry.place_b]))
-        for place, entry in enumerate(inputs)
-    ]
-    if not all(map(np.array_equal, values, better := _values(inputs, source))):
-        ours, theirs = _traces(a, b, inputs, better)
-    fed = [
-        measure.best(tensor, theirs.inputs[entry.place_b])
-        for tensor, entry in zip(ours.inputs, inputs, strict=True)
-    ]
-    return Alignment(ours, theirs, fed, is_seeded=source is None)
+def _compare(models: Models, source: Source, is_seeded: bool) -> dict[str, Any]:
+    try:
+        with np.errstate(all="ignore"):
+            return _record(Alignment(*models.run(source), is_seeded))
+    finally:
+        gc.collect()  # Tensors and their readers refer to each other, and are large.
 
 
-def _values(inputs: Sequence[feed.Shared], source: Path | Tensors | None) -> list[np.ndarray]:
-    if source is None:
-        return feed.seeded(inputs)
-    return feed.read(source, inputs) if isinstance(source, Path) else feed.given(source, inputs)
-
-
-def _traces(
-    a: Model, b: Model, inputs: Sequence[feed.Shared], values: list[np.ndarray]
-) -> tuple[Trace, Trace]:
-    ours, theirs = [], {}
-    for entry, value in zip(inputs, values, strict=True):
-        if {entry.a.port.dtype, entry.b.port.dtype} & {"uint8", "int8"} and not (
-            entry.a.grid or entry.b.grid
-        ):
-            value = np.rint(value)  # so that a model which takes floats sees the same pixels
-        ours.append(feed.fitted(value, entry.a))
-        theirs[entry.place_b] = feed.fitted(value, entry.b)
-    return a.trace(ours), b.trace(theirs[place] for place in sorted(theirs))
-
-
-def _inner_grid(tensor: Tensor) -> Grid | None:
-    grids = (reader.grid or _inner_grid(reader) for reader in tensor.readers if reader.is_input)
-    return next(filter(None, grids), None)
+def _record(alignment: Alignment) -> dict[str, Any]:
+    ours, theirs = alignment.a.weights, alignment.b.weights
+    weights = search.candidates(ours, theirs)
+    pairs = alignment.pairs()
+    first = divergence.first(alignment, weights)
+    listed = {tensor for match in pairs for tensor in (match.a, match.b)}
+    layers = [tensor for tensor in alignment.b.activations if not tensor.is_input]
+    return {
+        "precision": alignment.precision.name,
+        "pairs": [_pair(match, listed, alignment) for match in pairs],
+        "first_divergence": first and first.name,
+        "divergence": first and _divergence(first, alignment, weights),
+        "unpaired": [tensor.name for tensor in layers if tensor not in alignment.found],
+        "weights": list(map(_weights, search.one_to_one(ours, list(weights.values())))),
+    }
 
 
 def _pair(match: Match, listed: set[Tensor], alignment: Alignment) -> dict[str, Any]:

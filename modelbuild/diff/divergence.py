@@ -29,7 +29,7 @@ def first(alignment: Alignment, weights: dict[Tensor, list[Match]]) -> Tensor | 
 
 
 def _lost(alignment: Alignment) -> set[Tensor]:
-    lost = set()
+    lost: set[Tensor] = set()
     remains: dict[Tensor, float] = {}  # the largest error among the nearest tensors downstream that agree
     for tensor in reversed(alignment.b.activations):
         if tensor in alignment.agreeing:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
@@ -48,7 +47,4 @@ def _compare(
     from modelbuild.diff import comparison
     from modelbuild.diff.formats.any import open_model
 
-    try:
-        return comparison.compare(open_model(reference), open_model(artifact), inputs)
-    finally:
-        gc.collect()  # Tensors and their readers refer to each other, and the worker lives on.
+    return comparison.compare(open_model(reference), open_model(artifact), inputs)
