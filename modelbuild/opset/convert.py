@@ -11,8 +11,9 @@ from modelbuild.errors import BuildError, listed
 from modelbuild.graph import interface, tidy, walk
 from modelbuild.lazy import onnx
 from modelbuild.opset import fold, inference, inline, signature, versions
+from modelbuild.opset.names import Names
 from modelbuild.opset.node import Node, Refusal, Tensor
-from modelbuild.opset.writer import Names, Writer
+from modelbuild.opset.writer import Writer
 
 _DEFAULT = ("", "ai.onnx")
 
@@ -54,14 +55,11 @@ class _Conversion:
         self._source = source
         self._refused: dict[tuple[str, str], list[str]] = defaultdict(list)
         self._read: set[str] = set()
-        taken: set[str] = set()
         for graph in walk.graphs(model.graph):
             self._read.update(value.name for value in graph.output)
             self._read.update(name for node in graph.node for name in node.input)
-            taken.update(each.name for each in (*graph.input, *graph.initializer, *graph.node))
-            taken.update(name for node in graph.node for name in node.output)
         dims = [dim for port in interface.inputs(model) for dim in port.shape or () if isinstance(dim, str)]
-        self._writer = Writer(target, Names(taken), frozenset(dims))
+        self._writer = Writer(target, Names(model), frozenset(dims))
 
     def run(self) -> None:
         self._graph(self._model.graph, inference.graph(self._model, self._writer.input_dims), ChainMap())

@@ -45,7 +45,7 @@ SAME = {
     21: f"{_MOVERS} {_QUANTIZERS} QLinearMatMul",
     22: "Acos Acosh Asin Asinh Atan Atanh Bernoulli Conv ConvTranspose Cos Cosh DeformConv Det Dropout Elu "
     "EyeLike GRU GlobalAveragePool GlobalLpPool GlobalMaxPool GridSample HardSigmoid HardSwish "
-    "InstanceNormalization LSTM LpNormalization LpPool MaxRoiPool MaxUnpool Mish Multinomial "
+    "InstanceNormalization LSTM LpNormalization MaxRoiPool MaxUnpool Mish Multinomial "
     "NegativeLogLikelihoodLoss RNN RandomNormal RandomNormalLike RandomUniform RandomUniformLike RoiAlign "
     "Round Selu Sin Sinh Softplus Softsign Tan ThresholdedRelu",
     23: f"{_MOVERS} {_QUANTIZERS}",

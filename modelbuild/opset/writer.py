@@ -12,26 +12,11 @@ from typing import Any
 
 from modelbuild.lazy import np, onnx
 from modelbuild.opset import definition, fold, registry, signature, versions
+from modelbuild.opset.names import Names
 from modelbuild.opset.node import Node, Refusal, Tensor
 
 DIALECT = 11
 """The opset in which rules write their new nodes. A later operator is written as it first appeared."""
-
-
-class Names:
-    """Hands out names that no node or tensor of the model has."""
-
-    def __init__(self, taken: set[str]) -> None:
-        self._taken = taken
-        self._counts: dict[str, int] = {}
-
-    def unique(self, name: str) -> str:
-        candidate = name
-        while candidate in self._taken:
-            self._counts[name] = self._counts.get(name, 0) + 1
-            candidate = f"{name}_{self._counts[name]}"
-        self._taken.add(candidate)
-        return candidate
 
 
 class Writer:

@@ -64,8 +64,8 @@ def _is_dilated(node: Node) -> bool:
     return max(node["dilations"] or [1]) > 1
 
 
-@down("AveragePool MaxPool", 22)
-@up("AveragePool MaxPool", 22)
+@down("AveragePool LpPool MaxPool", 22)
+@up("AveragePool LpPool MaxPool", 22)
 def without_window_in_padding(node: Node, b: Writer) -> Results:
     """From 22, ceil_mode adds no window that starts past the input. Trim what such a window would read."""
     if not node["ceil_mode"] or all(

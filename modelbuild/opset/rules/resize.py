@@ -77,7 +77,8 @@ def resize_by_scales(node: Node, b: Writer) -> Results:
         scales = b.constant([axis.scale for axis in resample.axes(node)], np.float32)
     enlarges = scales and scales.value is not None and scales.value.min() >= 1
     rounds_alike = node["mode"] == "nearest" and node["nearest_mode"] == "floor" and enlarges
-    if scales and node[_COORDINATES] == "asymmetric" and (node["mode"] == "linear" or rounds_alike):
+    is_linear = node["mode"] == "linear" and (enlarges or b.target == 10)
+    if scales and node[_COORDINATES] == "asymmetric" and (is_linear or rounds_alike):
         return b.keep(replace(node, attributes={"mode": node["mode"]}), [node.inputs[0], scales])
     return resample.resample(node, b)
 
