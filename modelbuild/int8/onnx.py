@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from modelbuild.errors import BuildError
 from modelbuild.graph import files, interface, shapes, tidy, walk
 from modelbuild.graph.edit import Editor, constant
 from modelbuild.graph.run import Session
@@ -46,13 +47,12 @@ def run(job: Job) -> Result:
         if floats.intersection(node.output) and node.op_type not in ("Constant", "DequantizeLinear")
     ]
     measured = _ranges(model, floats, job)
-
     # onnxruntime would round the image again after each step of its preprocessing, and gain no speed.
     front = search.front(layers) if any(layer.heavy for layer in layers) else []
 
     def quantize(kept: list[Layer], folder: Path) -> Quantized:
         kept = [*front, *kept]
-        quantized = _quantized(model, measured, kept)
+        quantized = _quantized(model, measured, front, kept)
         path = files.save(quantized, folder)
         return Quantized(path, Session(path), _in_float(quantized, layers, kept))
 
@@ -92,7 +92,9 @@ def _quantizable() -> set[str]:
     return {*registry.QLinearOpsRegistry, *registry.QDQRegistry}
 
 
-def _quantized(model: onnx.ModelProto, measured: ranges.Ranges, kept: list[Layer]) -> onnx.ModelProto:
+def _quantized(
+    model: onnx.ModelProto, measured: ranges.Ranges, front: list[Layer], kept: list[Layer]
+) -> onnx.ModelProto:
     # Not quantize_static: its calibration holds something of every sample until the last.
     from onnxruntime import quantization
     from onnxruntime.quantization.calibrate import TensorsData
@@ -110,11 +112,36 @@ def _quantized(model: onnx.ModelProto, measured: ranges.Ranges, kept: list[Layer
         nodes_to_quantize=[],
         nodes_to_exclude=[layer.name for layer in kept],
         op_types_to_quantize=sorted(_quantizable()),
-        extra_options={},
+        extra_options={"TensorQuantOverrides": _unsigned_first_weights(model, front)},
     )
-    quantized = quantizer.quantize_model()
+    try:
+        quantized = quantizer.quantize_model()
+    except (ValueError, RuntimeError) as error:
+        raise BuildError(f"onnxruntime cannot quantize the model: {str(error)[:600]}") from None
     tidy.tidy(quantized)
     return quantized
+
+
+def _unsigned_first_weights(model: onnx.ModelProto, front: list[Layer]) -> dict[str, Any]:
+    """On x86 without VNNI, the products of unsigned and signed bytes saturate.
+
+    An image is large everywhere, so the first convolution would lose most: 2 dB of ResNet-18's.
+    """
+    from onnxruntime.quantization import QuantType
+
+    constants = {tensor.name: tensor for tensor in model.graph.initializer}
+    images = {value.name for value in model.graph.input}.union(*(layer.writes for layer in front))
+    overrides = {}
+    for node in model.graph.node:
+        if node.op_type == "Conv" and node.input[0] in images and node.input[1] in constants:
+            weights = np.abs(onnx.numpy_helper.to_array(constants[node.input[1]]))
+            # A dead channel's scale would be so small that its bias overflows int32.
+            limits = np.maximum(weights.reshape(len(weights), -1).max(1), weights.max() * 1e-4)
+            overrides[node.input[1]] = [
+                {"quant_type": QuantType.QUInt8, "symmetric": True, "axis": 0, "rmin": -limit, "rmax": limit}
+                for limit in limits
+            ]
+    return overrides
 
 
 def _in_float(model: onnx.ModelProto, layers: list[Layer], kept: list[Layer]) -> list[Layer]:

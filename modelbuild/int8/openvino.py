@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,22 +24,13 @@ HEAVY = {
     "GroupConvolutionBackpropData",
     "MatMul",
 }
-MOVING = {
-    *("Concat", "DepthToSpace", "Gather", "Interpolate", "MaxPool", "Pad", "ReduceMax", "Reshape"),
-    *(
-        "ShuffleChannels",
-        "Slice",
-        "Split",
-        "Squeeze",
-        "StridedSlice",
-        "Transpose",
-        "Unsqueeze",
-        "VariadicSplit",
-    ),
-}
+MOVING = {"Concat", "DepthToSpace", "Gather", "Interpolate", "MaxPool", "Pad", "Reshape", "Split"}
+MOVING |= {"Slice", "ShuffleChannels", "Squeeze", "StridedSlice", "Transpose", "Unsqueeze", "VariadicSplit"}
 """Operators whose output is on the same steps as their input."""
 FUSED = {"Add", "Clamp", "Elu", "Gelu", "HSigmoid", "HSwish", "Multiply", "PRelu", "Relu", "Sigmoid", "Swish"}
 """Operators that run inside the INT8 kernel before them, if their other operands are constant."""
+SEVEN_BITS = "weights were limited to 7 bits"
+"""On x86 without VNNI, products of 8-bit weights can saturate."""
 
 
 def step(upstream: Upstream, min_snr: float | None) -> Step:
@@ -72,13 +64,13 @@ def run(job: Job) -> Result:
     ]
     calibration = _Calibration(job)
 
-    def quantize(kept: list[Layer], folder: Path) -> Quantized:
-        quantized = _quantized(model, calibration, kept)
+    def quantize(kept: list[Layer], folder: Path, seven_bits: bool = False) -> Quantized:
+        quantized = _quantized(model, calibration, kept, seven_bits)
         in_int8 = _in_int8(quantized) - {layer.name for layer in kept}
         ir.save(quantized, xml := folder / "model.xml")
         return Quantized(xml, openvino.Session(xml), [layer for layer in layers if layer.name not in in_int8])
 
-    return search.deliver(job, layers, quantize)
+    return search.deliver(job, layers, quantize, {SEVEN_BITS: partial(quantize, seven_bits=True)})
 
 
 @dataclass(frozen=True)
@@ -91,13 +83,14 @@ class _Calibration:
         return ranges.calibration(self.job)
 
 
-def _quantized(model: Any, calibration: _Calibration, kept: list[Layer]) -> Any:
+def _quantized(model: Any, calibration: _Calibration, kept: list[Layer], seven_bits: bool) -> Any:
     import nncf
     from nncf.quantization.range_estimator import RangeEstimatorParametersSet
 
-    # Its default, the mean of each sample's extremes, clips: that costs ResNet-18 about 3 dB.
-    extremes = nncf.AdvancedQuantizationParameters(
-        activations_range_estimator_params=RangeEstimatorParametersSet.MINMAX
+    parameters = nncf.AdvancedQuantizationParameters(
+        # Its default, the mean of each sample's extremes, clips: that costs ResNet-18 about 3 dB.
+        activations_range_estimator_params=RangeEstimatorParametersSet.MINMAX,
+        overflow_fix=nncf.OverflowFix.ENABLE if seven_bits else nncf.OverflowFix.FIRST_LAYER,
     )
     try:
         return nncf.quantize(
@@ -105,7 +98,7 @@ def _quantized(model: Any, calibration: _Calibration, kept: list[Layer]) -> Any:
             nncf.Dataset(calibration),
             subset_size=sum(1 for _ in calibration),
             ignored_scope=nncf.IgnoredScope(names=[layer.name for layer in kept], validate=False),
-            advanced_parameters=extremes,
+            advanced_parameters=parameters,
         )
     except Exception as error:  # its errors share no base class
         raise BuildError(f"NNCF cannot quantize the model: {ir.cause(error)}") from None

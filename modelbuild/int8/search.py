@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from modelbuild.errors import BuildError, listed
+from rich import filesize
+
+from modelbuild.diff import explain
+from modelbuild.errors import listed
 from modelbuild.graph import files
 from modelbuild.int8 import quality
 from modelbuild.step import Job, Output, Result
 from modelbuild.targets.target import Upstream
 from modelbuild.verify import samples
+from modelbuild.verify.compare import Mismatch
 from modelbuild.verify.samples import Runner
 
 
@@ -47,38 +53,40 @@ def inputs(upstream: Upstream, target: str) -> dict[str, Output]:
     return {"model": upstream.model, "reference": upstream.reference, "calibration": calibration}
 
 
-def deliver(job: Job, layers: Sequence[Layer], quantize: Quantize) -> Result:
+@dataclass(frozen=True)
+class _Attempt:
+    measures: list[str]
+    """How it departs from plain INT8."""
+    model: Quantized
+    measured: quality.Quality
+
+
+def deliver(
+    job: Job, layers: Sequence[Layer], quantize: Quantize, variants: Mapping[str, Quantize] | None = None
+) -> Result:
     """Leave in `job.out` the first of `choices` that keeps every channel above the floor.
 
     If none does, the first that is of use is taken, with a warning. `layers` are in graph order.
+    `variants` are further ways to quantize, by the words for them, and are tried for each choice.
     """
     floor = quality.FLOOR if job.options["min_snr"] is None else job.options["min_snr"]
-    tried = []
-    for index, (note, kept) in enumerate(choices(layers)):
-        folder = job.scratch / f"int8-{index}"
-        folder.mkdir()
-        model = quantize(kept, folder)
+    ways = {"": quantize, **(variants or {})}
+    tried: list[_Attempt] = []
+    for (choice, kept), variant in itertools.product(choices(layers), ways):
+        (folder := job.scratch / f"int8-{len(tried)}").mkdir()
+        model = ways[variant](kept, folder)
         measured = quality.measure(model.run, samples.stream(job.inputs["reference"]))
-        tried.append((note, model, measured))
+        tried.append(_Attempt([words for words in (choice, variant) if words], model, measured))
         if not measured.failure(floor) and not measured.weak(floor):
             break
-    note, model, measured = min(tried, key=lambda each: _rank(each[2], floor))
-    layer_errors = _layer_errors(job, model.artifact)
-    if failure := measured.failure(floor):
-        worst = max(layer_errors, key=lambda layer: layer["error"], default=None)
-        raise BuildError(
-            f"INT8 loses too much: {failure}.\n"
-            + (
-                f"The layer with the largest error is {worst['name']} ({worst['error']:.0%}).\n"
-                if worst
-                else ""
-            )
-            + "Calibrate on samples like those that the model will meet, use fp16, or lower `min_snr`."
-        )
-    for path in model.artifact.parent.iterdir():
+    best = min(tried, key=lambda attempt: _rank(attempt.measured, floor))
+    layer_errors = _explained(job, best, floor)
+    for path in best.model.artifact.parent.iterdir():
         path.rename(job.out / path.name)
-    notes = [f"{note}, since with everything in INT8 {_flaw(tried[0][2], floor)}."] if note else []
-    return _result(job, model, measured, floor, notes, layer_errors)
+    notes = []
+    if best.measures:
+        notes.append(f"In plain INT8 {_flaw(tried[0].measured, floor)}, so {' and '.join(best.measures)}.")
+    return _result(job, best, floor, notes, layer_errors)
 
 
 def choices(layers: Sequence[Layer]) -> Iterator[tuple[str, list[Layer]]]:
@@ -95,9 +103,9 @@ def choices(layers: Sequence[Layer]) -> Iterator[tuple[str, list[Layer]]]:
     ends = [layer for layer in layers if layer not in after or layer not in before]
     light = [layer for layer in layers if not layer.heavy]
     if after and ends:
-        yield "The two ends of the graph were left in float", ends
+        yield "the two ends of the graph were left in float", ends
     if after and light != ends:
-        yield "Only convolutions and matrix products were quantized", light
+        yield "only convolutions and matrix products were quantized", light
 
 
 def front(layers: Sequence[Layer]) -> list[Layer]:
@@ -127,21 +135,26 @@ def _flaw(measured: quality.Quality, floor: float) -> str:
     return measured.failure(floor) or "the channel {0.name} has {0.snr} dB".format(measured.channels[0])
 
 
-def _layer_errors(job: Job, artifact: Path) -> list[dict]:
-    from modelbuild.diff import explain
-
+def _explained(job: Job, attempt: _Attempt, floor: float) -> list[dict[str, Any]]:
+    """The error of each layer or, if the attempt is of no use, a failure that says where it goes wrong."""
+    source, artifact = job.inputs["model"] / files.MODEL, attempt.model.artifact
     sample = next(samples.stream(job.inputs["reference"]))
-    return explain.layer_errors(job.inputs["model"] / files.MODEL, artifact, sample.inputs)
+    if failure := attempt.measured.failure(floor):
+        advice = "Calibrate on samples like those that the model will meet, use fp16, or lower `min_snr`."
+        with explain.first_divergence(source, artifact):
+            raise Mismatch(f"INT8 loses too much: {failure}.\n{advice}", sample)
+    return explain.layer_errors(source, artifact, sample.inputs)
 
 
 def _result(
-    job: Job, model: Quantized, measured: quality.Quality, floor: float, notes: list[str], layers: list[dict]
+    job: Job, attempt: _Attempt, floor: float, notes: list[str], layers: list[dict[str, Any]]
 ) -> Result:
+    model, measured = attempt.model, attempt.measured
     figures = measured.figures(floor)
     size, float_size = (
         sum(path.stat().st_size for path in folder.iterdir()) for folder in (job.out, job.inputs["model"])
     )
-    summary = ["int8", f"{size / float_size:.0%} of the float size"]
+    summary = [f"int8, {filesize.decimal(size)} ({size / float_size:.0%} of float)"]
     if measured.signals:
         summary.append(
             "verified, SNR {snr_db} dB (worst channel {worst_channel_snr_db} dB)".format(**figures)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from modelbuild.errors import BuildError, closest
 from modelbuild.graph import files, interface
@@ -26,11 +26,11 @@ class TensorflowSource(Source):
 
     graph: Location
     """A frozen .pb file, or the folder of a SavedModel."""
-    inputs: Many[str] = []
+    inputs: Many[str] = Field(default_factory=list)
     """The tensors to feed, such as "input:0". By default a .pb's placeholders, or the signature's inputs."""
-    outputs: Many[str] = []
+    outputs: Many[str] = Field(default_factory=list)
     """The tensors to compute. By default those that nothing reads in a .pb, or the signature's outputs."""
-    shapes: dict[str, list[PositiveInt]] = {}
+    shapes: dict[str, list[PositiveInt]] = Field(default_factory=dict)
     """The shape of each input that the model declares none for, or too loose a one."""
 
     def step(self) -> Step:

@@ -9,9 +9,10 @@ from typing import Any
 from modelbuild.diff import explain
 from modelbuild.errors import BuildError, require
 from modelbuild.graph import files, interface
+from modelbuild.graph.edit import Editor
 from modelbuild.graph.run import RunError
 from modelbuild.graph.simplify import simplify
-from modelbuild.lazy import onnx
+from modelbuild.lazy import np, onnx
 from modelbuild.opset.convert import to_opset
 from modelbuild.step import Job, Result
 from modelbuild.targets.tflite import ports
@@ -65,7 +66,18 @@ def verify(job: Job, model: onnx.ModelProto, tolerance: float) -> dict[str, Any]
 
 
 def prepared(model: onnx.ModelProto) -> onnx.ModelProto:
-    return simplify(to_opset(model, OLDEST) if interface.opset(model) < OLDEST else model)
+    """Simplified, and with no padding inside a max-pool of unknown size, which onnx2tf takes for SAME."""
+    editor = Editor(simplify(to_opset(model, OLDEST) if interface.opset(model) < OLDEST else model))
+    for node, build in editor.nodes():
+        if node.op != "MaxPool" or not any(pads := node.attrs.get("pads", [])):
+            continue
+        image = node.inputs[0]
+        is_fixed = image.shape and all(isinstance(size, int) for size in image.shape[2:])
+        if image.dtype == np.float32 and not is_fixed:
+            ends = np.pad(np.reshape(pads, (2, -1)), ((0, 0), (2, 0))).ravel()
+            node.inputs[0] = build.op("Pad", image, ends, np.finfo(np.float32).min)
+            del node.attrs["pads"]
+    return editor.model()
 
 
 def _attempts(model: onnx.ModelProto) -> Iterator[tuple[onnx.ModelProto, bool]]:

@@ -117,6 +117,8 @@ def _quantized(content: bytes, measured: ranges.Ranges, kept: list[Layer]) -> by
     operations, untouched = qtyping.TFLOperationName, quantizer.AlgorithmName.NO_QUANTIZE
     tool = quantizer.Quantizer(content)
     tool.add_static_config(".*", operations.ALL_SUPPORTED, activation_num_bits=8, weight_num_bits=8)
+    # With a scale for each channel, LiteRT's kernel gives zeros.
+    tool.add_static_config(".*", operations.BATCH_MATMUL, 8, 8, qtyping.QuantGranularity.TENSORWISE)
     for port in (operations.INPUT, operations.OUTPUT):
         tool.update_quantization_recipe(".*", port, algorithm_key=untouched)
     if kept:
