@@ -22,9 +22,15 @@ def convert(folder: Path, scratch: Path) -> Any:
         # The reader refuses weights behind a link, as those in the store are.
         path = files.save(files.load(folder), scratch)
     try:
-        return openvino.convert_model(path)
+        model = openvino.convert_model(path)
     except Exception as error:  # its errors share no base class
         raise BuildError(f"OpenVINO cannot convert the model: {cause(error)}") from None
+    graph = files.load_structure(path).graph
+    declared = {value.name for value in (*graph.input, *graph.output)}
+    for port in (*model.inputs, *model.outputs):
+        # A tensor collects the names of those merged into it, and `any_name` could be one of them.
+        port.tensor.set_names(port.names & declared)
+    return model
 
 
 def save(model: Any, xml: Path, fp16: bool = False) -> None:

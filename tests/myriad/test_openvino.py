@@ -10,9 +10,9 @@ from pydantic import ValidationError
 from modelbuild.targets.openvino import OpenvinoTarget
 from modelbuild.verify.compare import Mismatch
 
-GRAPH = """g (uint8[n,3,8,12] z, float[n,4,6,10] a) => (float[n,2,6,10] right, float[n,2,6,10] left) {
+GRAPH = """g (uint8[n,3,8,12] z, float[n,4,6,10] a) => (float[n,1,6,10] right, float[n,2,6,10] left) {
     x = Cast<to=1>(z)  c = Conv(x, w)  s = Sub(c, a)  g = Sigmoid(s)  m = Mul(g, s)
-    right, left = Split<axis=1>(m) }"""
+    unused, right, l = Split<axis=1, split=[1,1,2]>(m)  left = Identity(l) }"""
 WEIGHTS = {"w": (4, 3, 3, 3)}
 
 
@@ -31,10 +31,11 @@ def test_the_ir_keeps_names_order_and_bytes_as_input_and_is_reproducible(openvin
     compiled = ov.compile_model(xml, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     assert [port.names for port in compiled.inputs] == [{"z"}, {"a"}]
     assert compiled.input(0).element_type == ov.Type.u8
+    assert len(compiled.outputs) == 2
     sample = plan.samples[0]
     results = compiled(dict(sample.inputs))
     for index, (name, expected) in enumerate(sample.outputs.items()):
-        assert name in compiled.output(index).names
+        assert compiled.output(index).names == {name}
         np.testing.assert_allclose(results[index], expected, atol=0.005 * np.abs(expected).max())
 
     assert contents(openvino(GRAPH, {"release": release}, weights=WEIGHTS)) == contents(plan)

@@ -2,26 +2,44 @@
 
 from pathlib import Path
 from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
 from modelbuild.targets.myriad.network import Network
 
 
 def restore_interface(xml: Path, network: Network) -> None:
-    """Put the inputs and outputs in the model's order, which later releases take from the file's."""
+    """Give the IR the model's inputs and outputs, as any release reads them.
+
+    1. Model Optimizer makes an output of each unused result of a Split or a TopK. Those go.
+    2. A tensor collects the names of those that were merged into it. A port keeps only its own.
+    3. Later releases take the order of the ports from the file's.
+    """
     tree = ElementTree.parse(xml)
-    (layers,) = tree.iterfind("layers")
-    names = {layer.get("id"): layer.get("name") for layer in layers}
-    producers = {edge.get("to-layer"): names[edge.get("from-layer")] for edge in tree.iterfind("edges/edge")}
-    inputs = {port.name: index for index, port in enumerate(network.inputs)}
-    outputs = {port.name: index for index, port in enumerate(network.outputs)}
+    (layers,), (edges,) = tree.findall("layers"), tree.findall("edges")
+    by_id = {layer.get("id"): layer for layer in layers}
+    inputs = {layer.get("name"): layer for layer in layers.iterfind("layer[@type='Parameter']")}
+    outputs: dict[str | None, Element] = {}
+    wanted = [port.name for port in network.outputs]
+    for edge in list(edges):
+        producer, reader = by_id[edge.get("from-layer")], by_id[edge.get("to-layer")]
+        if reader.get("type") != "Result":
+            continue
+        if producer.get("name") in wanted:
+            outputs[producer.get("name")] = reader
+            _name_tensor(producer)
+        else:
+            edges.remove(edge)
+    for layer in inputs.values():
+        _name_tensor(layer)
 
-    def place(layer: ElementTree.Element) -> tuple[int, int]:
-        if layer.get("type") == "Parameter":
-            return 0, inputs.get(layer.get("name", ""), 0)
-        if layer.get("type") == "Result":
-            return 2, outputs.get(producers[layer.get("id")] or "", 0)
-        return 1, 0
-
-    layers[:] = sorted(layers, key=place)
+    layers[:] = [
+        *(inputs[port.name] for port in network.inputs if port.name in inputs),
+        *(layer for layer in layers if layer.get("type") not in ("Parameter", "Result")),
+        *(outputs[name] for name in dict.fromkeys(wanted) if name in outputs),
+    ]
     ElementTree.indent(tree, "\t")
     tree.write(xml, encoding="utf-8", xml_declaration=True)
+
+
+def _name_tensor(layer: Element) -> None:
+    layer.findall("output/port")[0].set("names", layer.attrib["name"].replace(",", r"\,"))
