@@ -44,9 +44,11 @@ def load(job: Job) -> onnx.ModelProto:
     return model
 
 
-def deliver(model: onnx.ModelProto, samples: Sequence[Sample], runtime: str, job: Job) -> Result:
+def deliver(
+    model: onnx.ModelProto, samples: Sequence[Sample], runtime: str, job: Job, tolerance: float = TOLERANCE
+) -> Result:
     """Save the model, if it gives the outputs that `runtime` gave."""
     session = Session(files.save(model, job.out))
-    figures = conversion.check(session, samples, model, TOLERANCE, "the conversion to ONNX")
+    figures = conversion.check(session, samples, model, tolerance, "the conversion to ONNX")
     summary = f"{len(model.graph.node)} nodes, verified against {runtime}, error {figures['error']:.2g}"
     return Result(summary, verification=figures, facts=interface.describe(model))

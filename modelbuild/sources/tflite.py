@@ -3,7 +3,7 @@
 from modelbuild.options import Download
 from modelbuild.sources import converted, tflite_rewrites
 from modelbuild.step import Job, Result, Step
-from modelbuild.verify import litert, seeded
+from modelbuild.verify import conversion, litert, seeded
 
 KEY = ("source", "tflite")
 
@@ -30,4 +30,7 @@ def run(job: Job) -> Result:
     tflite_rewrites.rewrite(file)
     (path := job.scratch / "model.tflite").write_bytes(file.content())
     converted.convert("from_tflite", {"model": path}, job)
-    return converted.deliver(converted.load(job), samples, "LiteRT", job)
+    # Where only the weights are quantized, LiteRT rounds the activations too, and ONNX does not.
+    is_quantized = any(detail["quantization_parameters"]["scales"].any() for detail in interpreter.details())
+    tolerance = conversion.QUANTIZED if is_quantized else converted.TOLERANCE
+    return converted.deliver(converted.load(job), samples, "LiteRT", job, tolerance)

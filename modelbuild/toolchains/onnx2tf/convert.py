@@ -7,6 +7,10 @@ from typing import Any
 
 import onnx
 from onnx2tf.tflite_builder import ir, lower_from_onnx2tf, model_writer, preprocess, schema_loader
+from onnx2tf.tflite_builder.op_builders import pad_utils, shape
+
+# For the sake of an empty batch, each Pad of a dynamic one would become eleven operators and four copies.
+pad_utils.prepare_zero_safe_batch_pad = shape.prepare_zero_safe_batch_pad = lambda **_: None
 
 
 def main(request: dict[str, Any]) -> dict[str, Any]:
