@@ -56,14 +56,14 @@ def compile_blobs(job: Job, network: Network, variants: Mapping[Path, tuple[int,
     dtypes |= {name: feed["dtype"] for name, feed in options["feeds"].items() if name in dtypes}
     common = network.request(dtypes, options["output_dtype"])
     common["hardware_acceleration"] = options["hardware_acceleration"]
-    builds = [
+    builds: list[dict[str, Any]] = [
         common | {"blob": path, "shaves": shaves, "cmx_slices": slices}
         for path, (shaves, slices) in variants.items()
     ]
     try:
         reply = invoke(TOOLCHAIN, "compile", {"builds": builds}, job, options["timeout"] * len(builds))
-    except ToolError as error:
-        raise diagnose.interruption(job, error) from None
+    except ToolError as failure:
+        raise diagnose.interruption(job, failure) from None
     headers = []
     for build, error in zip(builds, reply["errors"], strict=True):
         if error:

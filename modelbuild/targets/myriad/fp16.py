@@ -36,14 +36,12 @@ def run(job: Job) -> Result:
     for description, sample in _cases(job, ports):
         try:
             results = session(sample.inputs)
-        except RunError as error:
+        except RunError as failure:
             # Such as an index that rounding moves out of its table.
-            text = f"the network fails on {description} once its tensors are rounded to FP16: {error}"
+            text = f"the network fails on {description} once its tensors are rounded to FP16: {failure}"
             return Result("fails in FP16", warnings=[text])
         for index, name in enumerate(found.tensors):
-            size = max(
-                0.0, -float(results[rounding.extremes(name)[0]]), float(results[rounding.extremes(name)[1]])
-            )
+            size = max(0.0, float(results[rounding.peak(name)]))
             peaks[name] = max(peaks[name], size)
             if size >= OVERFLOW:
                 overflows.append((index, name, size, description))

@@ -30,54 +30,59 @@ class Rounded:
     """Constants with finite values beyond FP16's range, with the largest."""
 
 
-def extremes(tensor: str) -> tuple[str, str]:
-    """The added outputs that hold a tensor's least and greatest value, before it is rounded."""
-    return f"{tensor}/fp16:min", f"{tensor}/fp16:max"
+def peak(tensor: str) -> str:
+    """The added output that holds a tensor's largest magnitude, before it is rounded."""
+    return f"{tensor}/fp16:peak"
 
 
 def instrument(model: onnx.ModelProto) -> Rounded:
     """Edit `model` in place. Each operator still computes in float32; the bodies of loops are not rounded."""
     shapes.infer(model)
     graph = model.graph
+    live, fused = varying(model), _inside_normalisations(graph)
     found = Rounded()
+    _round_constants(graph, live, fused, found)
+    values = (*graph.input, *graph.value_info, *graph.output)
+    floats = {value.name for value in values if value.type.tensor_type.elem_type == onnx.TensorProto.FLOAT}
+    _round_tensors(graph, (floats & live) - fused, found)
+    return found
+
+
+def _round_constants(graph: onnx.GraphProto, live: set[str], fused: set[str], found: Rounded) -> None:
     constants = {tensor.name: tensor for tensor in graph.initializer}
     constants |= {
         node.output[0]: node.attribute[0].t
         for node in graph.node
         if node.op_type == "Constant" and node.attribute[0].HasField("t")
     }
-    live = varying(model)
-    # The compiler reads these in float32: they are a node's settings, not its data.
-    settings = {
-        name for node in graph.node if node.op_type in ("Resize", "Upsample") for name in node.input[1:]
+    # A Resize's other inputs are settings, which the compiler reads in float32.
+    data = {
+        name
+        for node in graph.node
+        if not live.isdisjoint(node.output)
+        for name in walk.reads(node)[: 1 if node.op_type in ("Resize", "Upsample") else None]
     }
-    exact = settings | _inside_normalisations(graph)
-    used = {name for node in graph.node if not live.isdisjoint(node.output) for name in walk.reads(node)}
     factors = {name for node in graph.node for name in node.input[: ADDENDS.get(node.op_type)]}
     for name, tensor in constants.items():
-        if tensor.data_type == onnx.TensorProto.FLOAT and name in used and name not in exact:
+        if tensor.data_type == onnx.TensorProto.FLOAT and name in data and name not in fused:
             _round_constant(name, tensor, found, only_added=name not in factors)
 
-    values = (*graph.input, *graph.value_info, *graph.output)
-    floats = {
-        value.name for value in values if value.type.tensor_type.elem_type == onnx.TensorProto.FLOAT
-    } & live
-    floats -= exact - settings
-    inputs = [value.name for value in graph.input if value.name in floats]
-    nodes = [added for name in inputs for added in _watch(name, name, f"{name}/fp16:in")]
+
+def _round_tensors(graph: onnx.GraphProto, names: set[str], found: Rounded) -> None:
+    inputs = {value.name: f"{value.name}/fp16:input" for value in graph.input if value.name in names}
+    nodes = [added for name, rounded in inputs.items() for added in _watch(name, name, rounded)]
     found.tensors += inputs
     for node in graph.node:
-        node.input[:] = [f"{name}/fp16:in" if name in inputs else name for name in node.input]
+        node.input[:] = [inputs.get(name, name) for name in node.input]
         nodes.append(node)
         for index, name in enumerate(node.output):
-            if name in floats:
+            if name in names:
                 node.output[index] = f"{name}/fp16:exact"
                 nodes += _watch(name, node.output[index], name)
                 found.tensors.append(name)
     graph.ClearField("node")
     graph.node.extend(nodes)
-    graph.output.extend(onnx.ValueInfoProto(name=peak) for name in found.tensors for peak in extremes(name))
-    return found
+    graph.output.extend(onnx.ValueInfoProto(name=peak(name)) for name in found.tensors)
 
 
 def _inside_normalisations(graph: onnx.GraphProto) -> set[str]:
@@ -85,7 +90,8 @@ def _inside_normalisations(graph: onnx.GraphProto) -> set[str]:
     makers = {name: node for node in graph.node for name in node.output}
     inside: set[str] = set()
     for division in (node for node in graph.node if node.op_type == "Div"):
-        chain, name = [], division.input[1]
+        chain: list[onnx.NodeProto] = []
+        name = division.input[1]
         while name in makers and len(chain) < len(NORMALISATION):
             chain.append(makers[name])
             name = makers[name].input[0] if makers[name].input else ""
@@ -96,12 +102,19 @@ def _inside_normalisations(graph: onnx.GraphProto) -> set[str]:
 
 def _watch(name: str, exact: str, rounded: str) -> list[onnx.NodeProto]:
     make = onnx.helper.make_node
-    least, greatest = extremes(name)
+    size, false, zero, same, half = (
+        f"{name}/fp16:{part}" for part in ("size", "false", "zero", "same", "half")
+    )
     return [
-        make("ReduceMin", [exact], [least], keepdims=0),
-        make("ReduceMax", [exact], [greatest], keepdims=0),
-        make("Cast", [exact], [f"{name}/fp16:half"], to=onnx.TensorProto.FLOAT16),
-        make("Cast", [f"{name}/fp16:half"], [rounded], to=onnx.TensorProto.FLOAT),
+        make("Abs", [exact], [size]),
+        make("ReduceMax", [size], [peak(name)], keepdims=0),
+        # Subtracting a zero made from the peak has it taken now. Otherwise the runtime takes all the
+        # peaks last, and holds every tensor in memory until then.
+        make("Less", [peak(name), peak(name)], [false]),
+        make("Cast", [false], [zero], to=onnx.TensorProto.FLOAT),
+        make("Sub", [exact, zero], [same]),
+        make("Cast", [same], [half], to=onnx.TensorProto.FLOAT16),
+        make("Cast", [half], [rounded], to=onnx.TensorProto.FLOAT),
     ]
 
 
