@@ -35,12 +35,12 @@ class Server(ThreadingHTTPServer):
         assets = Path(str(importlib.resources.files("netron")))
         self.files = {path.name: path for path in assets.iterdir() if path.is_file()}
         self.files.update((f"data/{name}", path) for name, path in files.items())
-        self.page = _page(self.files.pop("index.html"), self.root, next(iter(files)))
+        self.page = _page(self.files.pop("index.html"), next(iter(files)))
 
 
-def _page(index: Path, root: str, model: str) -> bytes:
+def _page(index: Path, model: str) -> bytes:
     """Version 0.0.0 is Netron's mark for a copy that sends no usage data. With no date it does not expire."""
-    tags = {"type": "Python", "version": "0.0.0", "file": f"{root}data/{quote(model)}", "identifier": model}
+    tags = {"type": "Python", "version": "0.0.0", "file": f"data/{quote(model)}", "identifier": model}
     meta = "".join(f'<meta name="{name}" content="{html.escape(value)}">' for name, value in tags.items())
     page = re.sub(r'<meta name="(version|date)"[^>]*>', "", index.read_text(encoding="utf-8"))
     return page.replace("<title>", f"{meta}<title>", 1).encode()

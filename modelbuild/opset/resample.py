@@ -102,7 +102,8 @@ def _coordinates(mode: str, axis: Axis) -> np.ndarray:
         case "half_pixel" | "pytorch_half_pixel":
             return centres - 0.5
         case "half_pixel_symmetric":
-            return axis.old / 2 * (1 - axis.new / (scale * axis.old)) + centres - 0.5
+            offset = axis.old / 2 * (1 - axis.new / (scale * axis.old))
+            return (offset + (index.astype(float) + 0.5) / scale - 0.5).astype(np.float32)
     raise Refusal(f"{mode} cannot be combined with its other attributes there")
 
 
