@@ -54,7 +54,7 @@ def _record(alignment: Alignment) -> dict[str, Any]:
     pairs = alignment.pairs()
     first = divergence.first(alignment, weights)
     listed = {tensor for match in pairs for tensor in (match.a, match.b)}
-    layers = [tensor for tensor in alignment.b.activations if not tensor.is_input]
+    layers = [tensor for tensor in alignment.b.activations if tensor.data.size and not tensor.is_input]
     return {
         "precision": alignment.precision.name,
         "pairs": [_pair(match, listed, alignment) for match in pairs],

@@ -21,7 +21,8 @@ def first(alignment: Alignment, weights: dict[Tensor, list[Match]]) -> Tensor | 
     lost = _lost(alignment)
     for tensor in alignment.b.activations:
         # Padding that a converter put before a layer is lost with that layer, but is not to blame.
-        if tensor in lost and (tensor in alignment.nearest or tensor.kind not in MOVES or not tensor.readers):
+        computes = tensor.kind not in MOVES and tensor.data.size > 0
+        if tensor in lost and (computes or tensor in alignment.nearest or not tensor.readers):
             return tensor
         if _has_other_weights(tensor, alignment, weights):
             return tensor

@@ -11,6 +11,7 @@ from modelbuild.errors import BuildError, listed
 from modelbuild.graph.interface import Port
 from modelbuild.verify.samples import Sample
 
+NOT_NUMBERS = ("bytes", "object", "resource", "string", "unknown", "variant")
 IMAGE_SIZE = 224
 OTHER_SIZE = 16
 """For a dynamic dimension, other than the batch, that neither model fixes."""
@@ -67,7 +68,7 @@ def shared(ours: Sequence[Input], theirs: Sequence[Input]) -> list[Shared]:
     if len(ours) != len(theirs):
         a, b = (listed(str(entry.port) for entry in inputs) for inputs in (ours, theirs))
         raise BuildError(f"the same inputs cannot serve both models: A takes {a}, and B takes {b}.")
-    for port in (entry.port for entry in (*ours, *theirs) if entry.port.dtype in ("object", "unknown")):
+    for port in (entry.port for entry in (*ours, *theirs) if entry.port.dtype in NOT_NUMBERS):
         raise BuildError(
             f"the input {port.name} is not a tensor of numbers, so the models cannot be compared."
         )

@@ -21,7 +21,7 @@ def lines(comparison: dict[str, Any]) -> Iterator[str]:
     else:
         yield "No layer of B holds the values of a layer of A."
     if unpaired := comparison["unpaired"]:
-        yield f"Only in B: {listed(map(_printable, unpaired), 5)}."
+        yield f"Unpaired in B: {listed(map(_printable, unpaired), 5)}."
     yield _printable(verdict(comparison))
 
 

@@ -11,8 +11,7 @@ import numpy as np
 
 from modelbuild.diff.trace import INPUT, Grid, Input, Tensor, Trace
 from modelbuild.errors import BuildError
-from modelbuild.graph import files
-from modelbuild.graph.interface import Port
+from modelbuild.graph import graphdef
 from modelbuild.step import Job
 from modelbuild.toolchains.invoke import ToolError, invoke
 
@@ -22,20 +21,15 @@ class FrozenGraph:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        with tempfile.TemporaryDirectory() as folder:
-            placeholders = self._ask(Path(folder))["inputs"]
-        if not placeholders:
-            raise files.not_a_model(path, "a frozen TensorFlow graph")
-        self.inputs = [Input(Port(**placeholder)) for placeholder in placeholders]
+        self.inputs = list(map(Input, graphdef.placeholders(graphdef.read_frozen(path))))
 
     def trace(self, values: Iterable[np.ndarray]) -> Trace:
-        tensors: dict[str, Tensor] = {}
         fed = {entry.port.name: value for entry, value in zip(self.inputs, values, strict=True)}
-        tensors.update((name, Tensor(name, INPUT, value)) for name, value in fed.items())
+        tensors = {name: Tensor(name, INPUT, value) for name, value in fed.items()}
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             np.savez(folder / "inputs.npz", *fed.values())
-            reply = self._ask(folder, inputs=folder / "inputs.npz", values=folder / "values.npy")
+            reply = self._run(folder, list(fed))
             with (folder / "values.npy").open("rb") as file:
                 for entry in reply["tensors"]:
                     operands = [tensors[name] for name in entry["operands"] if name in tensors]
@@ -43,10 +37,12 @@ class FrozenGraph:
                     tensors[entry["name"]] = Tensor(entry["name"], entry["op"], np.load(file), operands, grid)
         return Trace(list(tensors.values()), [tensors[name] for name in reply["outputs"]])
 
-    def _ask(self, folder: Path, **request: Path) -> dict[str, Any]:
+    def _run(self, folder: Path, fed: list[str]) -> dict[str, Any]:
         job = Job({}, {}, folder, folder, progress=functools.partial(print, file=sys.stderr))
         try:
-            return invoke("tensorflow", "keep_tensors", {"graph": self._path, **request}, job)
+            return invoke(
+                "tensorflow", "keep_tensors", {"graph": self._path, "fed": fed, "folder": folder}, job
+            )
         except ToolError as error:
             cause = " ".join(str(error).split())[:600]
             raise BuildError(f"TensorFlow cannot run {self._path.name}: {cause}") from None

@@ -11,6 +11,9 @@ from modelbuild.diff.trace import CONSTANT, INPUT, Grid, Input, Tensor, Trace
 from modelbuild.errors import BuildError
 from modelbuild.verify import litert
 
+ACTIVATIONS = ("", "+RELU", "+RELU_N1_TO_1", "+RELU6", "+TANH", "+SIGN_BIT")
+"""By their numbers in the schema."""
+
 
 class TfliteModel:
     """A tensor whose name is empty or shared is called NAME#INDEX."""
@@ -18,11 +21,11 @@ class TfliteModel:
     def __init__(self, path: Path) -> None:
         content = litert.read(path)
         self._interpreter = litert.Interpreter(content, keep_all=True)
-        from ai_edge_litert import schema_py_generated as schema
+        from modelbuild.graph.flatbuffer import Flatbuffer
 
-        model = schema.ModelT.InitFromPackedBuf(content)
-        self._graph = model.subgraphs[0]
-        self._ops = [_op_name(model.operatorCodes[op.opcodeIndex], op) for op in self._graph.operators or ()]
+        file = Flatbuffer(content)
+        self._graph = file.graph
+        self._ops = [file.kind(operator) + _fused_activation(operator) for operator in file.graph.operators]
         details = {detail["index"]: detail for detail in self._interpreter.details()}
         ports = self._interpreter.inputs
         if len({port.name for port in ports}) < len(ports):
@@ -54,7 +57,7 @@ class TfliteModel:
 
         for index in self._graph.inputs:
             keep(index, INPUT, [])
-        for op, operator in zip(self._ops, self._graph.operators or (), strict=True):
+        for op, operator in zip(self._ops, self._graph.operators, strict=True):
             operands = [keep(index, CONSTANT, []) for index in operator.inputs if index >= 0]
             for index in operator.outputs:
                 keep(index, op, operands)
@@ -62,16 +65,8 @@ class TfliteModel:
         return Trace(list(tensors.values()), outputs)
 
 
-def _op_name(code: Any, operator: Any) -> str:
-    """Such as CONV_2D+RELU, with the activation that is fused into it."""
-    from ai_edge_litert import schema_py_generated as schema
-
-    def name(enumeration: type, number: int) -> str:
-        return next(name for name, value in vars(enumeration).items() if value == number)
-
-    op = name(schema.BuiltinOperator, max(code.builtinCode, code.deprecatedBuiltinCode))
-    fused = getattr(operator.builtinOptions, "fusedActivationFunction", 0)
-    return f"{op}+{name(schema.ActivationFunctionType, fused)}" if fused else op
+def _fused_activation(operator: Any) -> str:
+    return ACTIVATIONS[getattr(operator.builtinOptions, "fusedActivationFunction", 0)]
 
 
 def _grid(detail: dict[str, Any]) -> Grid | None:

@@ -4,21 +4,13 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow.compat.v1 as tf
-from google.protobuf.message import DecodeError
 
 
 def main(request: dict) -> dict:
-    """With only `graph`, list its placeholders. With `inputs` too, write the tensors in turn to `values`."""
-    try:
-        definition = tf.GraphDef.FromString(Path(request["graph"]).read_bytes())
-    except DecodeError:
-        return {"inputs": []}
+    """Feed `folder`/inputs.npz to the tensors `fed`, and write each tensor in turn to `folder`/values.npy."""
+    folder = Path(request["folder"])
     with tf.Graph().as_default() as graph:
-        tf.import_graph_def(definition, name="")
-    placeholders = [op.outputs[0] for op in graph.get_operations() if op.type == "Placeholder"]
-    if "inputs" not in request:
-        return {"inputs": list(map(_port, placeholders))}
-
+        tf.import_graph_def(tf.GraphDef.FromString(Path(request["graph"]).read_bytes()), name="")
     ops = [op for op in graph.get_operations() if op.type != "Placeholder"]
     ends = [op for op in ops if op.outputs and not any(tensor.consumers() for tensor in op.outputs)]
     outputs = [op.outputs[0] for op in ends if op.inputs]
@@ -26,11 +18,11 @@ def main(request: dict) -> dict:
     config = tf.ConfigProto()
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     with tf.Session(graph=graph, config=config) as session:
-        fed = dict(zip(placeholders, np.load(request["inputs"]).values()))
+        fed = dict(zip(request["fed"], np.load(folder / "inputs.npz").values()))
         hidden = _in_control_flow(ops)
         wanted = [tensor for tensor in tensors if tensor.op not in hidden and _is_numeric(tensor)]
         values = session.run({tensor.name: tensor for tensor in wanted}, fed)
-    with open(request["values"], "wb") as file:
+    with (folder / "values.npy").open("wb") as file:
         for tensor in tensors:
             np.save(file, values.get(tensor.name, np.empty(0)))
     return {
@@ -45,11 +37,6 @@ def main(request: dict) -> dict:
             for tensor in tensors
         ],
     }
-
-
-def _port(tensor: tf.Tensor) -> dict:
-    shape = None if tensor.shape.rank is None else tensor.shape.as_list()
-    return {"name": tensor.name, "dtype": np.dtype(tensor.dtype.as_numpy_dtype).name, "shape": shape}
 
 
 def _is_numeric(tensor: tf.Tensor) -> bool:
