@@ -4,12 +4,11 @@ Fresh weights hide faults: biases and position tables are zero, and layer scales
 off. So each parameter that starts flat is given noise, and batch norms are settled on seeded inputs.
 """
 
+import own_networks
 import timm
 import torch
 import torchvision
 from torch import nn
-
-import own_networks
 
 
 class Segmenter(nn.Module):

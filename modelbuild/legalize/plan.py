@@ -5,6 +5,9 @@ from modelbuild.graph.run import Session
 from modelbuild.step import Job, Output, Result, Step
 from modelbuild.verify import compare, samples, seeded
 
+TOLERANCE = compare.FP16 / 10
+"""Rewrites reorder float32 sums, which alone moves some trained networks by 3e-4; what follows is FP16."""
+
 
 def step(model: Output, reference: Output, tolerance: float | None) -> Step:
     """Its output is model.onnx, with static shapes and the inputs and outputs of `model`."""
@@ -31,6 +34,6 @@ def run(job: Job) -> Result:
     cases = [sample for sample in samples.stream(job.inputs["reference"]) if sample.fits(ports)]
     # The recipe's own samples may all have a batch other than 1.
     cases = cases or seeded.record(Session(job.inputs["model"]), ports)
-    tolerance = job.options["tolerance"] or (compare.FP16 if legal.has_float16 else compare.FP32)
+    tolerance = job.options["tolerance"] or (compare.FP16 if legal.has_float16 else TOLERANCE)
     figures = compare.check(Session(job.out), cases, tolerance, "legalisation")
     return Result(f"{legal.summary}; {compare.verdict(figures)}", legal.notes, [], figures, legal.facts)

@@ -38,7 +38,9 @@ class _Yolo(nn.Module):
         coarse = self.coarse(fine)
         fine = self.merge(torch.cat([fine, nn.functional.interpolate(coarse, scale_factor=2)], 1))
         found = []
-        for features, head, anchors, stride in zip((fine, coarse), self.heads, self.anchors, (8, 16), strict=True):
+        for features, head, anchors, stride in zip(
+            (fine, coarse), self.heads, self.anchors, (8, 16), strict=True
+        ):
             batch, _, height, width = features.shape
             cells = head(features).view(batch, 3, -1, height, width).permute(0, 1, 3, 4, 2).sigmoid()
             grid = torch.stack(torch.meshgrid(torch.arange(width), torch.arange(height), indexing="xy"), -1)

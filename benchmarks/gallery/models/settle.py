@@ -19,7 +19,9 @@ def settled(build: Callable[[], nn.Module], size: int) -> nn.Module:
             if parameter.abs().max() < 1e-3:
                 parameter.normal_(0, 0.1)
         network.eval()
-        norms = [module for module in network.modules() if isinstance(module, nn.modules.batchnorm._BatchNorm)]
+        norms = [
+            module for module in network.modules() if isinstance(module, nn.modules.batchnorm._BatchNorm)
+        ]
         for norm in norms:
             # A tenth of the initial variance stays, so that a nearly constant channel is not amplified.
             norm.momentum = 0.9

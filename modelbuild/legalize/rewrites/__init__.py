@@ -5,6 +5,7 @@ from types import ModuleType
 from modelbuild.legalize.rewrites import (  # noqa: F401
     absolute,
     arctangent,
+    broadcast,
     comparison,
     constant_branch,
     constants,
@@ -18,6 +19,7 @@ from modelbuild.legalize.rewrites import (  # noqa: F401
     hard_sigmoid,
     high_rank,
     hyperbolic,
+    integer_clamp,
     integer_ops,
     last_index,
     leaky_relu,
@@ -41,6 +43,7 @@ from modelbuild.legalize.rewrites import (  # noqa: F401
     scatter,
     score_threshold,
     selu,
+    sequence,
     sign,
     sine,
     slice_axes,
