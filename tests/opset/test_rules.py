@@ -40,6 +40,8 @@ DYNAMIC = [
     (10, [13], "z = ReduceMax<keepdims=0>(x) n = Sub(z, z) s = Add(mixed, n) y = Resize(x, s)"),
     (13, [9], 'y = Resize<coordinate_transformation_mode="asymmetric", nearest_mode="floor">(x, , larger)'),
     (18, [11], 'y = Resize<mode="linear", axes=[3,2]>(x, , , hw)'),
+    (11, [13], 'y = Resize<coordinate_transformation_mode="tf_half_pixel_for_nn", nearest_mode="floor">'
+     "(x, mixed, mixed)"),
     (7, [11, 13], "y = Clip<max=0.5>(x)"),
     (7, [13, 22], "y, mask = Dropout<ratio=0.3>(x)"),
     (7, [13], "t = Slice<starts=[1], ends=[99], axes=[2]>(x) y, i = TopK<k=2>(t)"),

@@ -76,7 +76,9 @@ def _nodes(nodes: Iterable[Any], within: str | None) -> Iterator[Node]:
             if not name.startswith("^")
         ]
         attributes = {
-            key: value for key, value in graphdef.attributes(node).items() if not key.startswith("_")
+            key: value
+            for key, value in graphdef.attributes(node).items()
+            if not key.startswith(("_", "config_proto"))
         }
         yield Node(node.name, node.op, inputs, [made[node.name]], attributes, within)
 

@@ -64,9 +64,13 @@ def resize_with_empty_inputs(node: Node, b: Writer) -> Results:
 
 @up("Resize", 13)
 def resize_without_empty_inputs(node: Node, b: Writer) -> Results:
-    if node[_COORDINATES] == "tf_half_pixel_for_nn":
+    inputs = [node.inputs[0], *(_given(node, index) for index in (1, 2, 3))]
+    if node[_COORDINATES] != "tf_half_pixel_for_nn":
+        return b.keep(node, inputs)
+    if (node["mode"], node["nearest_mode"]) != ("nearest", "floor"):
         return resample.resample(node, b)
-    return b.keep(node, [node.inputs[0], *(_given(node, index) for index in (1, 2, 3))])
+    # The withdrawn mode lies half a pixel further on, so rounding it down is rounding half_pixel.
+    return b.keep(node, inputs, coordinate_transformation_mode="half_pixel", nearest_mode="round_prefer_ceil")
 
 
 @down("Resize", 11)
