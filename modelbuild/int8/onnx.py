@@ -11,16 +11,13 @@ from modelbuild.errors import BuildError
 from modelbuild.graph import files, interface, shapes, tidy, walk
 from modelbuild.graph.edit import Editor, constant
 from modelbuild.graph.run import Session
-from modelbuild.graph.simplify import simplify
 from modelbuild.int8 import ranges, search
+from modelbuild.int8.prepare import prepared
 from modelbuild.int8.search import Layer, Quantized
 from modelbuild.lazy import np, onnx
-from modelbuild.opset.convert import to_opset
 from modelbuild.step import Job, Result, Step
 from modelbuild.targets.target import Upstream
 
-OPSET = 13
-"""The first in which DequantizeLinear takes a scale for each channel."""
 HEAVY = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
 
 
@@ -37,7 +34,7 @@ def step(upstream: Upstream, min_snr: float | None) -> Step:
 
 
 def run(job: Job) -> Result:
-    model = _prepared(files.load(job.inputs["model"]))
+    model = _normalized(files.load(job.inputs["model"]))
     values = (*model.graph.input, *model.graph.value_info, *model.graph.output)
     floats = {value.name for value in values if value.type.tensor_type.elem_type == onnx.TensorProto.FLOAT}
     floats -= {tensor.name for tensor in model.graph.initializer}
@@ -46,6 +43,8 @@ def run(job: Job) -> Result:
         for node in model.graph.node
         if floats.intersection(node.output) and node.op_type not in ("Constant", "DequantizeLinear")
     ]
+    if not layers:
+        raise BuildError("the model computes nothing in float32, so there is nothing to quantize.")
     measured = _ranges(model, floats, job)
     # onnxruntime would round the image again after each step of its preprocessing, and gain no speed.
     front = search.front(layers) if any(layer.heavy for layer in layers) else []
@@ -60,11 +59,9 @@ def run(job: Job) -> Result:
     return replace(result, facts=result.facts | interface.describe(model))
 
 
-def _prepared(model: onnx.ModelProto) -> onnx.ModelProto:
-    """With batch norms folded, weights as initializers, and a name of its own for each node."""
-    if interface.opset(model) < OPSET:
-        model = to_opset(model, OPSET)
-    editor = Editor(simplify(model))
+def _normalized(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The quantizer knows weights only as initializers, and nodes only by name."""
+    editor = Editor(prepared(model))
     seen = {""}
     for node in editor.graph.nodes:
         if node.name in seen:

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from modelbuild.errors import BuildError, require
-from modelbuild.graph import ir
+from modelbuild.graph import files, ir
 from modelbuild.int8 import ranges, search
+from modelbuild.int8.prepare import prepared
 from modelbuild.int8.search import Layer, Quantized
 from modelbuild.step import Job, Result, Step
 from modelbuild.targets.target import Upstream
@@ -40,7 +41,7 @@ def step(upstream: Upstream, min_snr: float | None) -> Step:
         ("targets", "openvino"),
         options={"min_snr": min_snr},
         inputs=search.inputs(upstream, "openvino"),
-        tools=("openvino", "nncf"),
+        tools=("onnx", "onnxruntime", "onnxsim", "openvino", "nncf"),
         publish=("*",),
     )
 
@@ -49,8 +50,9 @@ def run(job: Job) -> Result:
     require("nncf", "nncf")
     import openvino as ov
 
+    source = files.save(prepared(files.load(job.inputs["model"])), job.scratch / "source").parent
     # Through a file, which settles the names that OpenVINO makes up.
-    ir.save(ir.convert(job.inputs["model"], job.scratch), job.scratch / "float.xml")
+    ir.save(ir.convert(source, job.scratch), job.scratch / "float.xml")
     model = ov.Core().read_model(job.scratch / "float.xml")
     layers = [
         Layer(

@@ -86,7 +86,10 @@ def deliver(
     notes = []
     if best.measures:
         notes.append(f"In plain INT8 {_flaw(tried[0].measured, floor)}, so {' and '.join(best.measures)}.")
-    return _result(job, best, floor, notes, layer_errors)
+    result = _result(job, best, floor, notes, layer_errors)
+    if len(best.model.in_float) == len(layers):
+        result.warnings.append("No node could be quantized: the whole model stayed in float.")
+    return result
 
 
 def choices(layers: Sequence[Layer]) -> Iterator[tuple[str, list[Layer]]]:

@@ -15,8 +15,6 @@ from modelbuild.toolchains.invoke import ToolError, invoke
 from modelbuild.verify import conversion
 from modelbuild.verify.samples import Sample
 
-TOLERANCE = 1e-3
-"""Wider than `compare.FP32`: the two runtimes share no kernel."""
 TOOLS = ("onnx", "onnxruntime")
 
 
@@ -45,7 +43,11 @@ def load(job: Job) -> onnx.ModelProto:
 
 
 def deliver(
-    model: onnx.ModelProto, samples: Sequence[Sample], runtime: str, job: Job, tolerance: float = TOLERANCE
+    model: onnx.ModelProto,
+    samples: Sequence[Sample],
+    runtime: str,
+    job: Job,
+    tolerance: float = conversion.FP32,
 ) -> Result:
     """Save the model, if it gives the outputs that `runtime` gave."""
     session = Session(files.save(model, job.out))

@@ -3,12 +3,13 @@
 1. One step of a quantized output is no error. Nor is the last bit of a sigmoid: onnxruntime's is exact to
    about 1e-7, which is all of the output where a detector sees nothing.
 2. In a quantized model every layer carries on the steps that were rounded the other way: see `QUANTIZED`.
-3. Some models magnify rounding a thousandfold. If the last bit of the inputs moves an output by nearly
-   the tolerance, that movement sets the tolerance, up to `compare.FP16`.
+3. Some models magnify rounding a thousandfold. Where that is measured to exceed the tolerance, it takes
+   the tolerance's place, up to `compare.FP16`.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,11 +19,11 @@ from modelbuild.lazy import np, onnx
 from modelbuild.verify import compare
 from modelbuild.verify.samples import Runner, Sample, Tensors
 
+FP32 = 1e-3
+"""The largest `compare.error` between ONNX and LiteRT or TensorFlow, in either direction."""
 QUANTIZED = 0.1
 """The largest `compare.error` of a model that is quantized already."""
 SIGMOID_STEP = 2.0**-22
-MARGIN = 4
-"""How much further than the inputs' last bit another order of summing may move an output."""
 MOVES_ONLY = {"Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Transpose"}
 
 
@@ -49,7 +50,7 @@ def check(
     try:
         return within(asked or tolerance)
     except compare.Mismatch:
-        if asked or (limit := min(MARGIN * _sensitivity(model, samples, grids), compare.FP16)) <= tolerance:
+        if asked or (limit := min(_rounding(model, samples, grids), compare.FP16)) <= tolerance:
             raise
     return within(compare.rounded(limit))
 
@@ -96,8 +97,11 @@ def _forgiven(outputs: Tensors, expected: Tensors, grids: Grids) -> Tensors:
     return results
 
 
-def _sensitivity(model: onnx.ModelProto, samples: Sequence[Sample], grids: Grids) -> float:
-    """How far a float output moves when every float input goes up by its last bit."""
+def _rounding(model: onnx.ModelProto, samples: Sequence[Sample], grids: Grids) -> float:
+    """How far rounding may move a float output.
+
+    That is measured for the last bit of the inputs. Each node of two runtimes adds as much, at random.
+    """
     session, errors = Session(model), [0.0]
     for sample in samples:
         nudged = {
@@ -108,4 +112,4 @@ def _sensitivity(model: onnx.ModelProto, samples: Sequence[Sample], grids: Grids
         for name, after in _forgiven(session(nudged), before, grids).items():
             if after.dtype.kind == "f" and after.shape == before[name].shape:
                 errors.append(compare.error(after, before[name]))
-    return max(errors)
+    return max(errors) * math.sqrt(2 * len(model.graph.node))

@@ -12,16 +12,15 @@ from modelbuild.graph import files, interface
 from modelbuild.graph.edit import Editor
 from modelbuild.graph.run import RunError
 from modelbuild.graph.simplify import simplify
+from modelbuild.int8.prepare import prepared
 from modelbuild.lazy import np, onnx
 from modelbuild.opset.convert import to_opset
 from modelbuild.step import Job, Result
-from modelbuild.targets.tflite import ports
+from modelbuild.targets.tflite import fences, ports
 from modelbuild.toolchains.invoke import ToolError, invoke
 from modelbuild.verify import compare, conversion, litert, samples
 
 MODEL = "model.tflite"
-OLDEST = 13
-"""onnx2tf reads older operators, Softmax among them, as if they were of this opset."""
 SUREST = 17
 """The last opset whose every input and attribute onnx2tf knows."""
 UNOPTIMIZED = (
@@ -40,20 +39,18 @@ def run(job: Job) -> Result:
     model = files.load(job.inputs["model"])
     if files.is_large(model):
         raise BuildError(f"the tflite target takes at most {files.INLINE_LIMIT / 1e9:g} GB of weights.")
-    for candidate, optimize in _attempts(prepared(model)):
+    for candidate, everywhere in _attempts(_pools_unpadded(prepared(model))):
         try:
-            (job.out / MODEL).write_bytes(_converted(candidate, optimize, job))
-            figures = verify(job, model, compare.FP32)
+            (job.out / MODEL).write_bytes(_converted(candidate, everywhere, job))
+            figures = verify(job, model, conversion.FP32)
         except (Refused, RunError, compare.Mismatch) as error:
             failure = error
         else:
             summary = f"fp32, {compare.verdict(figures)}"
-            return Result(summary, warnings=[] if optimize else [UNOPTIMIZED], verification=figures)
-    advice = "Cut it off with the surgery step `extract`, or `replace` it."
+            return Result(summary, warnings=[UNOPTIMIZED] if everywhere else [], verification=figures)
+    advice = "The surgery steps `extract` and `replace` can take a node out."
     if not all(port.is_static for port in interface.inputs(model)):
-        advice = "onnx2tf does better with fixed sizes: try the surgery step `set_shapes`."
-    elif not isinstance(failure, Refused):
-        advice = "The surgery step `replace` can put other operators in place of one that converts wrongly."
+        advice += " onnx2tf also does better with fixed sizes: try `set_shapes`."
     raise BuildError(f"{failure}\n{advice}")
 
 
@@ -65,9 +62,9 @@ def verify(job: Job, model: onnx.ModelProto, tolerance: float) -> dict[str, Any]
         return conversion.check(interpreter, reference, model, tolerance, what, job.options["tolerance"])
 
 
-def prepared(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Simplified, and with no padding inside a max-pool of unknown size, which onnx2tf takes for SAME."""
-    editor = Editor(simplify(to_opset(model, OLDEST) if interface.opset(model) < OLDEST else model))
+def _pools_unpadded(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Move the padding out of each max-pool of unknown size, where onnx2tf would take it for SAME."""
+    editor = Editor(model)
     for node, build in editor.nodes():
         if node.op != "MaxPool" or not any(pads := node.attrs.get("pads", [])):
             continue
@@ -81,21 +78,21 @@ def prepared(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def _attempts(model: onnx.ModelProto) -> Iterator[tuple[onnx.ModelProto, bool]]:
-    """A model, and whether onnx2tf may optimize its layout. Newer operators come first: TFLite has GELU."""
-    yield model, True
+    """A model, and whether to fence every layer. Newer operators come first: TFLite has GELU."""
+    yield model, False
     if interface.opset(model) > SUREST:
         with suppress(BuildError):
             model = simplify(to_opset(model, SUREST))
-            yield model, True
-    yield model, False
+            yield model, False
+    yield model, True
 
 
-def _converted(model: onnx.ModelProto, optimize: bool, job: Job) -> bytes:
+def _converted(model: onnx.ModelProto, everywhere: bool, job: Job) -> bytes:
     from modelbuild.graph.flatbuffer import Flatbuffer
 
     output = job.scratch / MODEL
-    source = files.save(ports.guarded(model), job.scratch)
-    request = {"model": source, "output": output, "opaque": ports.GUARD, "optimize": optimize}
+    source = files.save(fences.put_up(model, everywhere), job.scratch)
+    request = {"model": source, "output": output, "opaque": fences.OP}
     try:
         reply = invoke("onnx2tf", "convert", request, job)
     except ToolError as error:
@@ -103,5 +100,6 @@ def _converted(model: onnx.ModelProto, optimize: bool, job: Job) -> bytes:
     if refused := reply.get("refused"):
         raise Refused("onnx2tf cannot convert the node {node_name} ({onnx_op}): {message}.".format(**refused))
     file = Flatbuffer(output.read_bytes())
+    fences.take_down(file)
     ports.restore(file, interface.inputs(model), interface.outputs(model))
     return file.content()

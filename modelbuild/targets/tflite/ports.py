@@ -1,68 +1,71 @@
 """Keeping a model's inputs and outputs as they are, through onnx2tf and the quantizer.
 
-onnx2tf drops the last Transpose before an output, and narrows int64 to int32. So each output is put
-behind a node that it cannot see through, which `restore` takes out again.
+onnx2tf narrows types and gives scalars an axis. The quantizer renames outputs.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from modelbuild.graph.edit import Editor
 from modelbuild.graph.interface import Port
-from modelbuild.lazy import gs, onnx
+from modelbuild.lazy import np
 
 if TYPE_CHECKING:
     from modelbuild.graph.flatbuffer import Flatbuffer
 
-GUARD = "Boundary"
-DOMAIN = "modelbuild"
-
-
-def guarded(model: onnx.ModelProto) -> onnx.ModelProto:
-    editor = Editor(model)
-    graph = editor.graph
-    for position, tensor in enumerate(graph.outputs):
-        output = gs.Variable(editor.unique(f"{tensor.name}/{GUARD}"), tensor.dtype, tensor.shape)
-        graph.nodes.append(gs.Node(GUARD, output.name, inputs=[tensor], outputs=[output], domain=DOMAIN))
-        graph.outputs[position] = output
-    model = editor.model()
-    model.opset_import.add(domain=DOMAIN, version=1)
-    return model
-
 
 def restore(file: Flatbuffer, inputs: Sequence[Port], outputs: Sequence[Port]) -> None:
-    """Take the guards out, and give each port its type and name."""
+    """Give each port its place, type, rank and name."""
     graph = file.graph
-    is_guard = {operator: file.kind(operator) == f"ONNX_{GUARD.upper()}" for operator in graph.operators}
-    behind = {operator.outputs[0]: operator.inputs[0] for operator in graph.operators if is_guard[operator]}
-    graph.operators = [operator for operator in graph.operators if not is_guard[operator]]
+    by_name = {file.name(index): index for index in graph.inputs}
+    graph.inputs = [_input(file, by_name[port.name], port) for port in inputs]
     unclaimed = {index for operator in graph.operators for index in operator.outputs}
     for position, port in enumerate(outputs):
-        index = behind[graph.outputs[position]]
-        if index in unclaimed and file.dtype(index) == port.dtype:
-            unclaimed.remove(index)
-        else:
-            # Also the copy that an output needs if it is an input, a constant or another output.
-            source, index = index, file.add_like(index, port.name, port.dtype)
-            graph.operators.append(file.operator("CAST", [source], [index]))
-        graph.outputs[position] = index
-    by_name = {file.name(index): index for index in graph.inputs}
-    graph.inputs = []
-    for port in inputs:
-        index = by_name[port.name]
-        if file.dtype(index) != port.dtype:
-            narrowed, index = index, file.add_like(index, port.name, port.dtype)
-            graph.operators.insert(0, file.operator("CAST", [index], [narrowed]))
-        graph.inputs.append(index)
+        index = graph.outputs[position]
+        if port.name not in by_name:
+            graph.outputs[position] = _output(file, index, port, index in unclaimed)
+            unclaimed.discard(graph.outputs[position])
     name(file, inputs, outputs)
+
+
+def _input(file: Flatbuffer, index: int, port: Port) -> int:
+    if port.shape == [] and (shape := file.tensors[index].shape):
+        inner, index = index, file.add_like(index, port.name)
+        file.tensors[index].shape = file.tensors[index].shapeSignature = []
+        file.graph.operators.insert(0, _reshape(file, index, inner, shape))
+    if file.dtype(index) != port.dtype:
+        inner, index = index, file.add_like(index, port.name, port.dtype)
+        file.graph.operators.insert(0, file.operator("CAST", [index], [inner]))
+    return index
+
+
+def _output(file: Flatbuffer, index: int, port: Port, is_free: bool) -> int:
+    """A tensor is not free if it is an input, a constant or another output. A CAST then copies it."""
+    if not is_free or file.dtype(index) != port.dtype:
+        inner, index = index, file.add_like(index, port.name, port.dtype)
+        file.graph.operators.append(file.operator("CAST", [inner], [index]))
+    if port.shape == [] and file.tensors[index].shape:
+        inner, index = index, file.add_like(index, port.name)
+        file.tensors[index].shape = file.tensors[index].shapeSignature = []
+        file.graph.operators.append(_reshape(file, inner, index, []))
+    return index
+
+
+def _reshape(file: Flatbuffer, source: int, result: int, shape: list[int]) -> Any:
+    constant = file.add_constant(f"{file.name(result)}/shape", np.array(shape, np.int32))
+    return file.operator("RESHAPE", [source, constant], [result])
 
 
 def name(file: Flatbuffer, inputs: Sequence[Port], outputs: Sequence[Port]) -> None:
     """Name the ports by position, in the graph and in its signature."""
     from ai_edge_litert.schema_py_generated import SignatureDefT, TensorMapT
 
+    # An input that is also an output stays one tensor.
+    fed = dict(zip((port.name for port in inputs), file.graph.inputs, strict=True))
+    file.graph.outputs = [
+        fed.get(port.name, index) for index, port in zip(file.graph.outputs, outputs, strict=True)
+    ]
     sides = []
     for indices, ports in ((file.graph.inputs, inputs), (file.graph.outputs, outputs)):
         sides.append([TensorMapT(port.name, index) for index, port in zip(indices, ports, strict=True)])

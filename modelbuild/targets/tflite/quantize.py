@@ -13,7 +13,7 @@ from modelbuild.int8 import ranges, search
 from modelbuild.int8.search import Layer, Quantized
 from modelbuild.lazy import np
 from modelbuild.step import Job, Result
-from modelbuild.targets.tflite import convert, ports
+from modelbuild.targets.tflite import activations, convert, ports
 from modelbuild.targets.tflite.convert import MODEL
 from modelbuild.verify import compare, litert
 from modelbuild.verify.samples import Tensors
@@ -66,6 +66,7 @@ def int8(job: Job) -> Result:
 
     def quantize(kept: list[Layer], folder: Path) -> Quantized:
         quantized = Flatbuffer(_quantized(content, measured, kept))
+        activations.quantize(quantized, {layer.name for layer in kept})
         ports.name(quantized, interpreter.inputs, interpreter.outputs)
         operators = _computing(quantized)
         in_float = [layer for position, layer in layers.items() if _floats(quantized, operators[position])]

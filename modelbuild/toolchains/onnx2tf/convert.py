@@ -8,9 +8,14 @@ from typing import Any
 import onnx
 from onnx2tf.tflite_builder import ir, lower_from_onnx2tf, model_writer, preprocess, schema_loader
 from onnx2tf.tflite_builder.op_builders import pad_utils, shape
+from onnx2tf.tflite_builder.passes import probable_nhwc_axis_sanitizer
 
 # For the sake of an empty batch, each Pad of a dynamic one would become eleven operators and four copies.
 pad_utils.prepare_zero_safe_batch_pad = shape.prepare_zero_safe_batch_pad = lambda **_: None
+
+# This pass takes any tensor up to 8 wide for NHWC, and so joins 7x7 feature maps on the wrong axis.
+# Three modules have imported it by name.
+probable_nhwc_axis_sanitizer.sanitize_probable_nhwc_axis_sensitive_ops.__code__ = (lambda _: {}).__code__
 
 
 def main(request: dict[str, Any]) -> dict[str, Any]:
@@ -23,7 +28,6 @@ def main(request: dict[str, Any]) -> dict[str, Any]:
             "model",
             allow_custom_ops=True,
             custom_op_allowlist=[request["opaque"]],
-            optimize_layout_transpose_chains=request["optimize"],
         )
     except NotImplementedError as error:
         if not hasattr(cause := error.__cause__, "node_op"):
