@@ -103,7 +103,7 @@ class Description:
 
 
 def _names(node: Node) -> list[str]:
-    return [each.name for each in (node, *node.inputs, *node.outputs) if each.name]
+    return list(filter(None, [node.name, *(each.name for each in node.inputs + node.outputs)]))
 
 
 def _fits(name: str, patterns: Sequence[str]) -> bool:

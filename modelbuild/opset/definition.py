@@ -20,11 +20,12 @@ def expand(node: Node, b: Writer, otherwise: str) -> list[Tensor]:
     if function is None or not function.node:
         raise Refusal(otherwise)
     opset = next((entry.version for entry in function.opset_import if not entry.domain), node.opset)
-    scope: dict[str, Any] = {name: node.input(index) for index, name in enumerate(function.input)}
+    scope: dict[str, Any] = dict.fromkeys(function.output)
+    scope.update((name, node.input(index)) for index, name in enumerate(function.input))
 
     def write(body: Iterable[onnx.NodeProto]) -> None:
         for inner in body:
-            inputs = [scope.get(name) for name in inner.input]
+            inputs: list[Any] = [scope.get(name) for name in inner.input]
             given = {
                 each.name: node[each.ref_attr_name] if each.ref_attr_name else versions.attribute_value(each)
                 for each in inner.attribute
@@ -40,7 +41,7 @@ def expand(node: Node, b: Writer, otherwise: str) -> list[Tensor]:
             scope.update((name, result) for name, result in zip(inner.output, results, strict=False) if name)
 
     write(function.node)
-    return [scope.get(name) for name in function.output[: node.outputs]]
+    return [scope[name] for name in function.output[: node.outputs]]
 
 
 def _function(node: Node, b: Writer) -> onnx.FunctionProto | None:

@@ -30,7 +30,7 @@ SAME = {
     9: "BatchNormalization Cast Constant Flatten Gemm Greater Less MatMul PRelu",
     11: "AveragePool Constant Conv ConvTranspose Equal If Loop LpPool MaxPool MaxUnpool "
     "NonMaxSuppression TopK",
-    12: "Clip Max MaxPool Min Pow ReduceMax ReduceMin",
+    12: "Max MaxPool Min Pow ReduceMax ReduceMin",
     13: f"{REDUCTIONS} Abs Add ArgMax ArgMin Cast Ceil Clip Concat Constant DepthToSpace Div Dropout Equal "
     "Erf Exp Expand Flatten Floor Gather GatherElements GatherND Gemm Greater Identity If IsNaN LRN Less "
     "Log Loop MatMul Max Mean MeanVarianceNormalization Min Mod Mul Neg NegativeLogLikelihoodLoss NonZero "
@@ -64,7 +64,7 @@ WIDER = {
     10: "AveragePool MaxPool",
     11: f"{REDUCTIONS} ArgMax ArgMin Compress Concat DepthToSpace Flatten Gather Gemm Hardmax LogSoftmax "
     "OneHot ReduceSum Scan Slice Softmax Split Squeeze Unsqueeze",
-    12: "ArgMax ArgMin Constant GatherND",
+    12: "ArgMax ArgMin Clip Constant GatherND",
     13: _QUANTIZERS,
     14: "Reshape",
     15: "Shape",

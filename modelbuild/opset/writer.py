@@ -123,7 +123,7 @@ class Writer:
         for name, value in node.attributes.items():
             if name not in declared:
                 raise Refusal(f"it has no attribute {name} there")
-            kind: Any = int(declared[name].type)
+            kind: Any = declared[name].type.value
             proto.attribute.append(onnx.helper.make_attribute(name, value, attr_type=kind))
         return proto
 

@@ -90,7 +90,8 @@ def test_a_name_cannot_drive_the_terminal(cli, save):
 
 def test_tensorrt_traps_are_listed_by_node(cli, described, save):
     text = """g (float[1,4,4] b, float[1,1,4] s, float top) => (int64[K,3] kept) {
-        [clip] c = Clip(s, , top) [whole] d = Clip(c, top, top) [test] m = Less(d, top) [pick] w = Where(m, s, d)
+        [clip] c = Clip(s, , top) [whole] d = Clip(c, top, top)
+        [test] m = Less(d, top) [pick] w = Where(m, s, d)
         [nms] kept = NonMaxSuppression(b, w) }"""
     report = described(save(HEAD + text), "--for", "tensorrt")["tensorrt"]
     assert [trap["nodes"] for trap in report["traps"]] == [["nms"], ["clip"], ["test", "pick"]]

@@ -14,7 +14,8 @@ def viewer(save, tmp_path):
     """The address that a running `modelbuild view` prints."""
     (tmp_path / "secret.txt").write_text("beside the model")
     # A job in the background inherits an ignored SIGINT.
-    code = "import signal; signal.signal(2, signal.default_int_handler); from modelbuild.cli.main import main; main()"
+    code = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    code += "from modelbuild.cli.main import main; main()"
     command = [sys.executable, "-c", code, "view", save(name="a <b>.onnx"), "--no-browser"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:

@@ -31,7 +31,7 @@ def parse():
 
 @pytest.fixture(scope="session")
 def converted():
-    """Converts a model, and holds the result to ONNX's checker and to what onnxruntime makes of the original."""
+    """Converts a model. The result must pass ONNX's checker, and give the original's outputs."""
 
     def convert(model, target, feeds=None, tolerance=1e-5, **sizes):
         inputs = _draw(model, sizes) | (feeds or {})

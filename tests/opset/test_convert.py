@@ -115,7 +115,8 @@ def test_subgraphs_are_converted_with_what_they_read_from_outside(parse, convert
             d = Identity(c)
             early = LessOrEqual(i, i)
             w = If(early) <
-                then_branch = yes () => (float[2,3,4] r) { m = ReduceMean(v, axes) t = Sub(v, m) r = Mish(t) },
+                then_branch = yes () => (float[2,3,4] r) {
+                    m = ReduceMean(v, axes) t = Sub(v, m) r = Mish(t) },
                 else_branch = no () => (float[2,3,4] r) { t = Softmax<axis=0>(x) r = HardSwish(t) }>
         }> }"""
     result = converted(parse(18, text), target)

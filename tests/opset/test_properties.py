@@ -83,7 +83,8 @@ def test_resize(parse, converted, size, new, mode, coordinates, rounding, by, an
 )
 def test_grid_sample_inside_and_outside_the_image(parse, converted, mode, padding, corners, size, dynamic):
     attributes = f'mode="{mode}", padding_mode="{padding}", align_corners={corners:d}'
-    text = f"""g (float[N,3,{"H,W" if dynamic else listed(size)}] x, float[N,4,5,2] grid) => (float[N,3,4,5] y) {{
+    dims = "H,W" if dynamic else listed(size)
+    text = f"""g (float[N,3,{dims}] x, float[N,4,5,2] grid) => (float[N,3,4,5] y) {{
         y = GridSample<{attributes}>(x, grid) }}"""
     converted(parse(20, text), 11, tolerance=1e-4, N=2, H=size[0], W=size[1])
 

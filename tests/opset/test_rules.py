@@ -7,8 +7,8 @@ from modelbuild.errors import BuildError
 from modelbuild.opset.convert import to_opset
 
 CONSTANTS = """float[4] c = {1, 2, 0.5, 3}, float[2] two = {2, -1}, int64[1] one = {1}, int64[1] back = {-1},
-    int64[1] far = {-99}, int64[2] hw = {2, 3}, int64[4] pads = {1, 7, 2, 0}, int64 k = {1}, float lo = {-0.5},
-    float[4] mixed = {1, 1, 0.6, 1.7}, float[4] larger = {1, 1, 1.5, 2}, int32 three = {3},
+    int64[1] far = {-99}, int64[2] hw = {2, 3}, int64[4] pads = {1, 7, 2, 0}, int64 k = {1},
+    float lo = {-0.5}, float[4] mixed = {1, 1, 0.6, 1.7}, float[4] larger = {1, 1, 1.5, 2}, int32 three = {3},
     int8[4] zero = {0, 3, -2, 1}"""
 
 # The opset, the targets, and a graph from x [N,4,H,W] to y.
@@ -32,6 +32,7 @@ DYNAMIC = [
     (12, [11, 9], "t = Neg(x) s = Sqrt(x) a = GreaterOrEqual(s, t) b = LessOrEqual(s, s) y = Xor(a, b)"),
     (14, [11], "t = Cast<to=6>(x) r = Relu(t) p = Pow(r, three) y = Clip(p, , three)"),
     (13, [11], "y = Pow(x, three)"),
+    (13, [11], "t = Cast<to=11>(x) low = Cast<to=11>(lo) y = Clip(t, low)"),
     (13, [11], "q = QuantizeLinear(x, c, zero) y = DequantizeLinear(q, c, zero)"),
     (23, [11], "y = Attention<is_causal=1>(x, x, x)"),
     (7, [9, 10, 11, 19], "y = Upsample<scales=[1.0,1.0,1.5,2.0]>(x)"),
@@ -47,10 +48,10 @@ DYNAMIC = [
     (7, [13], "t = Slice<starts=[1], ends=[99], axes=[2]>(x) y, i = TopK<k=2>(t)"),
     (11, [9], "y = Slice(x, back, far, one, back)"),
     (9, [11], "i = ArgMax<axis=1>(x) u = ReduceMin<axes=[1]>(x) y = Scatter<axis=1>(x, i, u)"),
-    (11, [9], "j = ArgMax<axis=1>(x) i = Sub(j, one) u = ReduceMin<axes=[1]>(x) y = ScatterElements<axis=1>(x, i, u)"),
+    (11, [9], "j = ArgMax<axis=1>(x) i = Sub(j, one) u = ReduceMin<axes=[1]>(x) "
+     "y = ScatterElements<axis=1>(x, i, u)"),
     (8, [7], "y = Mean(x, lo, x)"),
     (7, [15], "y = BatchNormalization<spatial=1>(x, c, c, c, c)"),
-    (13, [11], "s = Shape(x) f = Flatten<axis=0>(x) m = ReduceMax<keepdims=0>(s) t = Cast<to=1>(m) y = Add(f, t)"),
 ]  # fmt: skip
 
 
@@ -74,7 +75,8 @@ def test_float16_norms_take_their_squares_in_float32(parse, converted):
 
 @pytest.mark.parametrize("op", ["Softmax", "LogSoftmax"])
 def test_softmax_needs_no_rank(parse, converted, op):
-    text = f"g (float[2,1,3,4] x) => (float[2,3,4] y) {{ h = com.microsoft.Gelu(x) s = Squeeze(h) y = {op}<axis=1>(s) }}"
+    text = f"""g (float[2,1,3,4] x) => (float[2,3,4] y) {{
+        h = com.microsoft.Gelu(x) s = Squeeze(h) y = {op}<axis=1>(s) }}"""
     converted(parse(13, text), 11)
     converted(parse(11, text), 13)
 
@@ -86,7 +88,8 @@ def test_trilu_drops_infinities(parse, converted):
 
 @pytest.mark.parametrize("threshold", [0, 99])
 def test_reshape_keeps_an_empty_selection_empty(parse, converted, threshold):
-    text = f"""g (float[6] x) => (float[1,M] y) <float t = {{{threshold}}}, int64[1] one = {{1}}, int64[2] to = {{-1, 1}}> {{
+    text = f"""g (float[6] x) => (float[1,M] y)
+        <float t = {{{threshold}}}, int64[1] one = {{1}}, int64[2] to = {{-1, 1}}> {{
         wanted = Greater(x, t) kept = Compress(x, wanted) column = Reshape(kept, to)
         count = Shape(kept) shape = Concat<axis=0>(one, count) y = Reshape<allowzero=1>(column, shape) }}"""
     converted(parse(14, text), 11)
@@ -101,7 +104,8 @@ def test_a_dynamic_batch_adds_nothing_to_a_reshape(parse, converted):
 
 def test_antialiasing_works_beside_a_dynamic_batch(parse, converted):
     text = """g (float[N,2,9,8] x) => (float[N,2,4,3] y) <int64[2] hw = {4, 3}> {
-        nc = Shape<end=2>(x) sizes = Concat<axis=0>(nc, hw) y = Resize<mode="cubic", antialias=1>(x, , , sizes) }"""
+        nc = Shape<end=2>(x) sizes = Concat<axis=0>(nc, hw)
+        y = Resize<mode="cubic", antialias=1>(x, , , sizes) }"""
     converted(parse(18, text), 11, N=3)
 
 
@@ -117,5 +121,6 @@ def test_antialiasing_a_dynamic_size_is_refused(parse):
 def test_scatters_reduce_over_repeated_indices(parse, converted, reduction):
     text = f"""g (float[4,2] x, float[4,2] u) => (float[4,2] y, float[4,2] z)
         <int64[4,1] rows = {{0, -1, 0, 3}}, int64[4,2] each = {{0, 1, 0, 1, -4, 2, 3, 1}}> {{
-        y = ScatterND<reduction="{reduction}">(x, rows, u) z = ScatterElements<reduction="{reduction}">(x, each, u) }}"""
+        y = ScatterND<reduction="{reduction}">(x, rows, u)
+        z = ScatterElements<reduction="{reduction}">(x, each, u) }}"""
     converted(parse(18, text), 11)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -51,7 +51,7 @@ def _saved_model(path: Path) -> Description:
 
 
 def _description(
-    kind: str, inputs: list[Port], outputs: list[Port], facts: dict[str, Any], graph: Any, main: Any
+    kind: str, inputs: Sequence[Port], outputs: Sequence[Port], facts: dict[str, Any], graph: Any, main: Any
 ) -> Description:
     nodes = list(_nodes(main, None))
     functions = {function.signature.name: function for function in graph.library.function}
@@ -65,7 +65,7 @@ def _description(
     return Description(kind, inputs, outputs, facts, computing, parameters, records_shapes=False)
 
 
-def _nodes(nodes: Iterable[Any], within: str | None) -> Iterator[Node]:
+def _nodes(nodes: Sequence[Any], within: str | None) -> Iterator[Node]:
     made = {node.name: _output(node) for node in nodes}
     for node in nodes:
         inputs = [

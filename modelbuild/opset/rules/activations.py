@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from modelbuild.lazy import np
+from modelbuild.lazy import np, onnx
 from modelbuild.opset.node import Node, Refusal, Tensor
 from modelbuild.opset.registry import Results, down, retype, up
 from modelbuild.opset.writer import Writer
@@ -66,6 +66,13 @@ def clip_by_max_and_min(node: Node, b: Writer) -> Results:
     for op, bound in (("Max", node.input(1)), ("Min", node.input(2))):
         x = b.op(op, x, bound) if bound else x
     return x
+
+
+@down("Clip", 12)
+def clip_without_float64(node: Node, b: Writer) -> Results:
+    """Clip-11 takes float64, but onnxruntime cannot run it, so the result could not be verified."""
+    is_double = node.inputs[0].type.tensor_type.elem_type == onnx.TensorProto.DOUBLE
+    return clip_by_max_and_min(node, b) if is_double else b.keep(node)
 
 
 @down("Clip", 11)
