@@ -7,7 +7,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Generic, TypeVar
+
+from pydantic import ConfigDict, RootModel
 
 from modelbuild.errors import BuildError
 from modelbuild.graph import files, interface
@@ -16,6 +18,8 @@ from modelbuild.lazy import onnx
 from modelbuild.step import Input, Job
 from modelbuild.verify import seeded
 from modelbuild.verify.samples import Runner, Sample, Tensors
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -41,7 +45,7 @@ class Original:
         return self.known
 
     def record(self, run: Runner, ports: list[interface.Port]) -> list[Sample]:
-        """Samples for any model: the source's own inputs where they fit, and seeded ones, which are signed."""
+        """Samples for any model: the source's own inputs where they fit, and seeded, signed ones."""
         fitting = [
             {port.name: inputs[port.name] for port in ports}
             for inputs in self.given
@@ -65,6 +69,17 @@ class Context:
     job: Job
     input: Path | None
     """The file or folder that the step's `needs` asked for."""
+
+    def samples(self) -> list[Sample]:
+        """The original's samples, to hold the step to. There are none if it changes results."""
+        try:
+            return [] if self.changes_results else self.original.samples()
+        except RunError as error:
+            raise BuildError(
+                f"the step cannot be checked, since the model before it does not run: {error}\n"
+                "If its exporter is at fault, put `repair` first. To go on with no comparison, write "
+                "`changes_results: true` beside the step's name."
+            ) from None
 
 
 @dataclass
@@ -96,3 +111,9 @@ class Operation(ABC):
     @abstractmethod
     def apply(self, model: onnx.ModelProto, context: Context) -> Edit:
         """Edit `model`, in place if that suits: nothing else reads it."""
+
+
+class Bare(RootModel[T], Generic[T]):
+    """Options that have no keys of their own: a number, a list, or a mapping from names."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)

@@ -10,9 +10,10 @@ from typing import Any
 
 from modelbuild.errors import BuildError, listed
 from modelbuild.graph import files, interface, shapes, tidy, walk
-from modelbuild.graph.run import RunError, Session
+from modelbuild.graph.run import Session
 from modelbuild.lazy import onnx
 from modelbuild.step import Job, Result
+from modelbuild.surgery import noise
 from modelbuild.surgery.item import Item
 from modelbuild.surgery.operation import Context, Original
 from modelbuild.verify import compare, samples
@@ -53,7 +54,7 @@ def run(job: Job) -> Result:
         context = Context(original, item.changes_results, job, job.inputs.get(input_name(index)))
         try:
             applied = _apply(item, context, edited.folder)
-            figures = None if item.changes_results else _compare(applied, original, edited)
+            figures = None if item.changes_results else _compare(applied, context, edited)
             if not figures and (is_last or not item.changes_results):
                 edited.samples()
         except BuildError as error:
@@ -101,32 +102,34 @@ def _apply(item: Item, context: Context, folder: Path) -> Applied:
     return Applied(before, _operators(edit.model), tolerance, ports, edit.notes, edit.warnings, edit.expected)
 
 
-def _compare(applied: Applied, original: Original, edited: Original) -> dict[str, Any] | None:
+def _compare(applied: Applied, context: Context, edited: Original) -> dict[str, Any] | None:
     """The figures of the comparison, or None if there is nothing to compare."""
-    expected = _kept(applied, original, edited) if applied.expected is None else applied.expected
+    expected = _kept(applied, context, edited) if applied.expected is None else applied.expected
     if not expected:
         return None
     session = Session(edited.folder)
     edited.known = [Sample(sample.inputs, session(sample.inputs)) for sample in expected]
+    actual = edited.known
+    del session
+    if applied.expected is None:
+        expected, drowned = noise.set_aside(expected, actual, context.original, applied.tolerance)
+        applied.warnings.extend(
+            f'on some samples the output "{name}" was not compared: it differs, but by no more than '
+            "the original's own rounding noise."
+            for name in drowned
+        )
     if not any(sample.outputs for sample in expected):
         return None
-    results = iter(edited.known)
+    results = iter(actual)
     try:
         return compare.check(lambda _: next(results).outputs, expected, applied.tolerance, "the step")
     except compare.Mismatch as mismatch:
         raise BuildError(f"{mismatch} {IF_MEANT}") from None
 
 
-def _kept(applied: Applied, original: Original, edited: Original) -> list[Sample]:
+def _kept(applied: Applied, context: Context, edited: Original) -> list[Sample]:
     """The original's samples, narrowed to the inputs and outputs that remain."""
-    try:
-        recorded = original.samples()
-    except RunError as error:
-        raise BuildError(
-            f"the step cannot be checked, since the model before it does not run: {error}\n"
-            "If its exporter is at fault, put `repair` first. To go on with no comparison, write "
-            "`changes_results: true` beside the step's name."
-        ) from None
+    recorded = context.samples()
     fitting = [sample for sample in recorded if sample.fits(edited.inputs)]
     if not fitting:
         raise BuildError(f"the step changes the inputs, to {listed(map(str, edited.inputs))}. {IF_MEANT}")

@@ -1,0 +1,1 @@
+"""The exporters' faults that `repair` mends."""
