@@ -25,5 +25,6 @@ preprocess:
     std: [0.229, 0.224, 0.225]
 
 targets:
-  openvino: {release: "2021.4"}
+  # On noise, FP16 weights move its boxes by more than verification allows. An NCS2 reads FP32 too.
+  openvino: {release: "2021.4", precision: fp32}
   myriad: {shaves: 6}

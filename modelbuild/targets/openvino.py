@@ -10,6 +10,7 @@ from modelbuild.graph import ir
 from modelbuild.int8 import openvino as int8
 from modelbuild.int8.quality import MinSnr
 from modelbuild.step import Job, Result, Step
+from modelbuild.targets import half_weights
 from modelbuild.targets.myriad import optimizer
 from modelbuild.targets.myriad.legacy import TIMEOUT, Legacy, Seconds
 from modelbuild.targets.target import Target, Upstream
@@ -64,7 +65,7 @@ def run(job: Job) -> Result:
     ir.save(model, xml, fp16=job.options["precision"] == "fp16")
     del model
     tolerance = job.options["tolerance"] or (compare.FP16 if has_float16 else compare.FP32)
-    with first_divergence(source, xml):
+    with half_weights.advice(job.options["precision"]), first_divergence(source, xml):
         figures = compare.check(
             openvino.Session(xml), samples.stream(job.inputs["reference"]), tolerance, "the IR"
         )

@@ -8,11 +8,14 @@ from modelbuild.graph import ir
 from modelbuild.graph.run import RunError
 from modelbuild.verify.samples import Tensors
 
-# Left alone, it computes in bfloat16 where the CPU can, and pins its threads under other steps.
 CONFIG = {
+    # Left alone, it computes in bfloat16 where the CPU can, and may quantize activations.
     "INFERENCE_PRECISION_HINT": "f32",
-    "ENABLE_CPU_PINNING": False,
     "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,
+    # Its generated kernels miscompute some correct graphs, such as Swin V2's.
+    "SNIPPETS_MODE": "DISABLE",
+    # Other steps run beside this one.
+    "ENABLE_CPU_PINNING": False,
 }
 
 

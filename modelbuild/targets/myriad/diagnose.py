@@ -28,6 +28,11 @@ CAUSES = (
         UNKNOWN,
         ON_THE_HOST,
     ),
+    (
+        r"input type of a loop|TensorIterator",
+        "the Myriad X cannot run this loop",
+        "Export it with a fixed number of rounds, traced and not scripted, so that it is unrolled.",
+    ),
     (r"node not found in graph cache", "OpenVINO 2021.4 misreads this operator", ON_THE_HOST),
     (
         r"mvn\.cpp|front\.LayerNorm",

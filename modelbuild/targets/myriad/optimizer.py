@@ -7,6 +7,7 @@ from dataclasses import replace
 from rich import filesize
 
 from modelbuild.step import Job, Result
+from modelbuild.targets import half_weights
 from modelbuild.targets.myriad import cpu, diagnose, ir10
 from modelbuild.targets.myriad.network import TOOLCHAIN, prepare, require_static
 from modelbuild.toolchains.invoke import ToolError, invoke
@@ -30,6 +31,7 @@ def run(job: Job) -> Result:
         raise diagnose.optimizer_failure(job, error) from None
     xml = job.out / "model.xml"
     ir10.restore_interface(xml, network)
-    result = cpu.verify(job, replace(network, path=xml), lambda: xml, "the IR", compare.FP32)
+    with half_weights.advice(job.options["precision"]):
+        result = cpu.verify(job, replace(network, path=xml), lambda: xml, "the IR", compare.FP32)
     size = xml.with_suffix(".bin").stat().st_size
     return replace(result, summary=f"{filesize.decimal(size)}; {result.summary}")
