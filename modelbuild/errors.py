@@ -1,6 +1,5 @@
 """The one exception for what a user can mend, and the hints that go with it."""
 
-import difflib
 import importlib.util
 from collections.abc import Iterable
 
@@ -16,8 +15,14 @@ class BuildError(Exception):
         self.key = key
 
 
+class Stopped(BuildError):
+    """Work that ends because of a failure or an interrupt that has been reported already."""
+
+
 def closest(name: str, candidates: Iterable[str]) -> str:
     """A sentence that offers the nearest spellings or, when none is near, lists what there is."""
+    import difflib
+
     known = sorted(set(candidates))
     by_lower = {candidate.lower(): candidate for candidate in known}
     if near := difflib.get_close_matches(name.lower(), by_lower, n=3):

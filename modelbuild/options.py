@@ -5,8 +5,9 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
+from pydantic_core import PydanticCustomError
 
-from modelbuild.errors import Key
+from modelbuild.errors import Key, closest
 from modelbuild.scalar import Scalar, from_root, is_false, plain
 from modelbuild.step import File, Url
 
@@ -45,8 +46,8 @@ class Options(BaseModel):
         cleaned = {}
         for key, value in data.items():
             if key not in kinds:
-                cleaned[key] = value
-                continue
+                context = {"key": str(key), "hint": closest(key, kinds)}
+                raise PydanticCustomError("unknown_key", 'unknown key "{key}". {hint}', context)
             if any(isinstance(kind, type) and issubclass(kind, Options) for kind in kinds[key]):
                 if not (is_false(value) and NoneType in kinds[key]):
                     cleaned[key] = {} if value is None else value

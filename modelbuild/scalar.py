@@ -7,16 +7,18 @@ from typing import Any
 class Scalar(str):
     """The text of a YAML scalar. So a tensor named `on` or `007` keeps its name.
 
-    `value` is what YAML would have made of it; `folder` is that of the file that wrote it.
+    `value` is what YAML would have made of it. `file` is from the project's root.
     """
 
     value: Any
-    folder: str
+    file: str
+    line: int
 
-    def __new__(cls, text: str, value: Any, folder: str) -> "Scalar":
+    def __new__(cls, text: str, value: Any, file: str = "", line: int = 1) -> "Scalar":
         scalar = super().__new__(cls, text)
         scalar.value = value
-        scalar.folder = folder
+        scalar.file = file
+        scalar.line = line
         return scalar
 
 
@@ -31,7 +33,7 @@ def plain(data: Any) -> Any:
 
 def from_root(path: str, written: Any) -> str:
     """`path`, which is part of the scalar `written`, as seen from the project's root."""
-    folder = written.folder if isinstance(written, Scalar) else ""
+    folder = posixpath.dirname(written.file) if isinstance(written, Scalar) else ""
     return posixpath.normpath(posixpath.join(folder, path.replace("\\", "/")))
 
 

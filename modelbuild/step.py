@@ -85,9 +85,10 @@ class Job:
     scratch: Path
     progress: Callable[[str], None] = lambda text: None
     project: Path = Path()
-    """The project's root. Only for steps that set `runs_project_code`, as are `found` and `download`."""
+    """The project's root. Only for steps that set `runs_project_code`, as is `found`."""
     found: Found = field(default_factory=Found)
     download: Callable[[str], Path] = Path
+    """Gets a URL or a project's file that the step learns of as it runs. It joins the step's key."""
 
 
 @dataclass(frozen=True)

@@ -19,13 +19,23 @@ class Editor:
         self._taken = {name for node in walk.nodes(model) for name in (node.name, *node.input, *node.output)}
         self._taken.update(value.name for value in (*model.graph.input, *model.graph.output))
         self._counts: dict[str, int] = {}
+        # A node's doc_string names its torch module. onnx-graphsurgeon has no such field.
+        modules = {
+            node.output[0]: node.doc_string for node in walk.nodes(model) if node.doc_string and node.output
+        }
+        for node in self._all_nodes() if modules else ():
+            node.doc_string = modules.get(node.outputs[0].name, "")
 
     def nodes(self) -> Iterator[tuple[gs.Node, Builder]]:
         """Each node that is there now, subgraphs included, with a builder that adds nodes beside it."""
         for graph in [self.graph, *self.graph.subgraphs(recursive=True)]:
             for node in list(graph.nodes):
                 if node.outputs:
-                    yield node, self.builder(node.name or node.outputs[0].name, graph)
+                    yield node, Builder(self, graph, node.name or node.outputs[0].name, _module(node))
+
+    def _all_nodes(self) -> list[gs.Node]:
+        graphs = [self.graph, *self.graph.subgraphs(recursive=True)]
+        return [node for graph in graphs for node in graph.nodes if node.outputs]
 
     def builder(self, prefix: str, graph: gs.Graph | None = None) -> Builder:
         return Builder(self, self.graph if graph is None else graph, prefix)
@@ -44,6 +54,10 @@ class Editor:
         for graph in [self.graph, *self.graph.subgraphs(recursive=True)]:
             graph.nodes = [node for node in graph.nodes if node.outputs]
         model = gs.export_onnx(self.graph, do_type_check=False)
+        modules = {node.outputs[0].name: _module(node) for node in self._all_nodes() if _module(node)}
+        for proto in walk.nodes(model) if modules else ():
+            if proto.output and proto.output[0] in modules:
+                proto.doc_string = modules[proto.output[0]]
         model.ir_version = self._source.ir_version
         model.metadata_props.extend(self._source.metadata_props)
         tidy.tidy(model)
@@ -53,7 +67,8 @@ class Editor:
 class Builder:
     """Adds nodes named `PREFIX/Op`, so that each can be traced to the node that it stands for."""
 
-    def __init__(self, editor: Editor, graph: gs.Graph, prefix: str) -> None:
+    def __init__(self, editor: Editor, graph: gs.Graph, prefix: str, module: str = "") -> None:
+        self._module = module
         self._editor = editor
         self._graph = graph
         self._prefix = prefix
@@ -66,7 +81,9 @@ class Builder:
         """Add a node with `count` outputs."""
         name = self._editor.unique(f"{self._prefix}/{op}")
         outputs = [gs.Variable(self._editor.unique(f"{name}_output_{index}")) for index in range(count)]
-        self._graph.nodes.append(gs.Node(op, name, attributes, list(map(self.tensor, inputs)), outputs))
+        node = gs.Node(op, name, attributes, list(map(self.tensor, inputs)), outputs)
+        node.doc_string = self._module
+        self._graph.nodes.append(node)
         return outputs
 
     def tensor(self, value: Any) -> gs.Tensor:
@@ -89,6 +106,10 @@ class Builder:
             producer = result.inputs[0]
             producer.outputs[[tensor.name for tensor in producer.outputs].index(result.name)] = output
         node.inputs.clear()
+
+
+def _module(node: gs.Node) -> str:
+    return getattr(node, "doc_string", "")
 
 
 def constant(tensor: gs.Tensor) -> np.ndarray | None:
