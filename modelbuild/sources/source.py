@@ -1,9 +1,13 @@
 """What a source is."""
 
+from __future__ import annotations
+
 from abc import abstractmethod
 
+from modelbuild.graph import interface
+from modelbuild.lazy import onnx
 from modelbuild.options import Options
-from modelbuild.step import Step
+from modelbuild.step import Result, Step
 
 
 class Source(Options):
@@ -11,4 +15,10 @@ class Source(Options):
 
     @abstractmethod
     def step(self) -> Step:
-        """The step named `source`. It leaves model.onnx, and returns `interface.describe` of it as facts."""
+        """The step named `source`, which leaves model.onnx. The planner adds the option `tolerance`."""
+
+
+def result(model: onnx.ModelProto) -> Result:
+    count = len(model.graph.node)
+    summary = f"opset {interface.opset(model)}, {count} node{'s' * (count != 1)}"
+    return Result(summary, facts=interface.describe(model))

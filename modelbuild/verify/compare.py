@@ -7,13 +7,17 @@ from collections.abc import Iterable
 from typing import Any
 
 from modelbuild.errors import BuildError, listed
-from modelbuild.lazy import np
+from modelbuild.graph import walk
+from modelbuild.lazy import np, onnx
 from modelbuild.verify.samples import Runner, Sample
 
 FP32 = 1e-4
 """The largest `error` for a model that computes in float32."""
 FP16 = 1e-2
 """The same for one whose weights or tensors are float16."""
+SATURATED = 1e-2
+"""The least scale of a sigmoid's output. onnxruntime computes it in steps of 2**-25, so where a
+detector sees nothing, the expected values are themselves mere rounding."""
 
 
 class Mismatch(BuildError):
@@ -40,6 +44,12 @@ def error(actual: np.ndarray, expected: np.ndarray) -> float:
             return math.inf
         actual, expected = actual[finite], expected[finite]
     scale = float(np.abs(expected).max(initial=0)) or 1.0
+    if (
+        scale < SATURATED
+        and expected.min(initial=0) >= 0
+        and not np.any(expected.astype(np.float64) % 2**-25)
+    ):
+        scale = SATURATED
     worst = float(np.abs(np.subtract(actual, expected, dtype=np.float64)).max(initial=0))
     return worst / scale if math.isfinite(worst) else math.inf
 
@@ -84,3 +94,16 @@ def rounded(value: float) -> float:
 def verdict(figures: dict[str, Any]) -> str:
     """The figures of `check`, for a step's line of output."""
     return f"verified, error {figures['error']:.2g}"
+
+
+def computes_in_fp16(model: onnx.ModelProto) -> bool:
+    """Whether the model holds float16 weights or makes float16 tensors, and so is held to `FP16`."""
+    half = onnx.TensorProto.FLOAT16
+    casts = (
+        item.i
+        for node in walk.nodes(model)
+        if node.op_type == "Cast"
+        for item in node.attribute
+        if item.name == "to"
+    )
+    return half in (tensor.data_type for tensor in walk.tensors(model)) or half in casts

@@ -1,0 +1,32 @@
+"""The step `preprocess`. Its result is verified with each artifact, against `preprocess.plain`."""
+
+from typing import Any
+
+from modelbuild.errors import BuildError
+from modelbuild.graph import files, interface, tidy
+from modelbuild.opset.convert import to_opset
+from modelbuild.preprocess.insert import insert, lowest_opset
+from modelbuild.preprocess.pipeline import pipelines
+from modelbuild.step import Job, Output, Result, Step
+
+
+def step(sections: dict[str, Any], model: Output, keep_opset: bool) -> Step:
+    """`keep_opset` is for a recipe that asks for an opset."""
+    options = {"preprocess": sections, "keep_opset": keep_opset}
+    return Step("preprocess", run, ("preprocess",), options, {"model": model}, tools=("numpy", "onnx"))
+
+
+def run(job: Job) -> Result:
+    model = files.load(job.inputs["model"])
+    found = pipelines(job.options["preprocess"], interface.inputs(model)).values()
+    notes = []
+    opset, needed = interface.opset(model), max(map(lowest_opset, found))
+    if opset < needed:
+        if job.options["keep_opset"]:
+            raise BuildError(f"this needs opset {needed}, and the recipe asks for {opset}.", ("preprocess",))
+        model = to_opset(model, needed)
+        notes.append(f"raised the opset from {opset} to {needed}, which this preprocessing needs")
+    done = [insert(model, pipeline) for pipeline in found]
+    tidy.tidy(model)
+    files.save(model, job.out)
+    return Result("; ".join(done), notes)

@@ -1,0 +1,1 @@
+"""Running a project's own Python, and finding what it depends on."""

@@ -1,0 +1,1 @@
+"""PyTorch models as sources, and their export to ONNX."""

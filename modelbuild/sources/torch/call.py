@@ -1,0 +1,75 @@
+"""A module's `forward` as a function of named arrays."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from modelbuild.errors import BuildError, listed
+from modelbuild.graph.run import RunError
+from modelbuild.project_code.session import Loader
+from modelbuild.sources.torch.factory import seed
+from modelbuild.verify.samples import Tensors
+
+
+class Call:
+    def __init__(self, module: Any, inputs: list[str], outputs: list[str], load: Loader) -> None:
+        self.module = module
+        self.outputs = outputs
+        """If the recipe names none, they are known after the first run."""
+        self.failure: str | None = None
+        """What the first run that failed raised."""
+        self._load = load
+        try:
+            parameters = list(inspect.signature(module.forward).parameters)
+        except ValueError:  # a scripted module has no signature
+            parameters = []
+        self._by_keyword = set(inputs) <= set(parameters) and inputs != parameters[: len(inputs)]
+        self.inputs = sorted(inputs, key=parameters.index) if self._by_keyword else inputs
+        """In the order in which an exporter meets them."""
+
+    def arguments(self, values: Tensors) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        import torch
+
+        tensors = {name: torch.from_numpy(values[name].copy()) for name in self.inputs}
+        return ((), tensors) if self._by_keyword else (tuple(tensors.values()), {})
+
+    def __call__(self, values: Tensors) -> Tensors:
+        import torch
+
+        args, keywords = self.arguments(values)
+        seed()
+        try:
+            with torch.no_grad():
+                returned = self.module(*args, **keywords)
+        except Exception as error:
+            shapes = listed(f"{name} {list(values[name].shape)}" for name in self.inputs)
+            self.failure = self.failure or f"on {shapes}, the model raised {self._load.described(error)}"
+            raise RunError(self.failure) from None
+        tensors = _flattened(returned)
+        self.outputs = self.outputs or _default_names(returned, len(tensors))
+        if len(tensors) != len(self.outputs):
+            counts = f"{len(self.outputs)} named here, and {len(tensors)} returned by the model"
+            raise BuildError(f"the number of outputs differs: {counts}.", ("export", "outputs"))
+        return {
+            name: tensor.detach().numpy().copy() for name, tensor in zip(self.outputs, tensors, strict=True)
+        }
+
+
+def _flattened(returned: Any) -> list[Any]:
+    import torch
+
+    if isinstance(returned, torch.Tensor):
+        return [returned]
+    if isinstance(returned, Mapping | list | tuple):
+        items = returned.values() if isinstance(returned, Mapping) else returned
+        return [tensor for item in items if item is not None for tensor in _flattened(item)]
+    raise BuildError(
+        f"the model returns {type(returned).__name__}. Only tensors, alone or in tuples, lists and dicts, can be exported.",
+        ("export",),
+    )
+
+
+def _default_names(returned: Any, count: int) -> list[str]:
+    if isinstance(returned, Mapping) and len(returned) == count:
+        return list(map(str, returned))
+    return ["output"] if count == 1 else [f"output_{index}" for index in range(count)]

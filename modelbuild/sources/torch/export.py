@@ -1,0 +1,151 @@
+"""The step `export`: from a module to an ONNX file that is shown to give the module's results."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from typing import Any
+
+from modelbuild.errors import BuildError, require
+from modelbuild.graph import files, interface, shapes, tidy
+from modelbuild.graph.interface import Port
+from modelbuild.graph.run import RunError, Session
+from modelbuild.lazy import np, onnx
+from modelbuild.opset.convert import to_opset
+from modelbuild.project_code.session import Loader, project_code
+from modelbuild.sources.torch import exporters, factory
+from modelbuild.sources.torch.call import Call
+from modelbuild.sources.torch.options import Export, HubSource, TorchSource
+from modelbuild.step import Files, Input, Job, Result, Step
+from modelbuild.verify import compare, seeded
+from modelbuild.verify.samples import Sample
+
+MOST_WARNINGS = 5
+
+
+def step(
+    source: TorchSource | HubSource, export: Export, sizes: dict[str, int], tolerance: float | None
+) -> Step:
+    kind = "torch" if isinstance(source, TorchSource) else "hub"
+    key = ("source", kind)
+    inputs: dict[str, Input] = {
+        f"files.{name}": file.input((*key, "files", name)) for name, file in source.files.items()
+    }
+    if source.weights:
+        inputs["weights"] = source.weights.input((*key, "weights"))
+    if source.depends:
+        inputs["depends"] = Files(tuple(source.depends), (*key, "depends"))
+    folder = None
+    if isinstance(source, HubSource):
+        if repository := source.repository((*key, "repo")):
+            inputs["repository"] = repository
+        else:
+            folder = source.repo
+    options = {
+        "kind": kind,
+        "factory": source.factory if isinstance(source, TorchSource) else f"hubconf.py:{source.model}",
+        "folder": folder,
+        "args": source.args,
+        "files": list(source.files),
+        **export.model_dump(mode="json"),
+        "sizes": sizes,
+        "tolerance": tolerance,
+    }
+    tools = (
+        "numpy",
+        "onnx",
+        "onnxruntime",
+        "torch",
+        *(("onnxscript", "onnx-ir") if export.exporter == "dynamo" else ()),
+    )
+    return Step("export", run, ("export",), options, inputs, tools, runs_project_code=True)
+
+
+def run(job: Job) -> Result:
+    require("torch", "torch")
+    options = job.options
+    job.progress("importing torch")
+    import torch  # noqa: F401  (before the recording starts, which would slow it)
+
+    ports = [Port(name, given["dtype"], given["shape"]) for name, given in options["inputs"].items()]
+    with project_code(job) as load:
+        job.progress("making the model")
+        call = Call(factory.make(job, load), list(options["inputs"]), options["outputs"], load)
+        try:
+            samples = seeded.record(call, ports, options["sizes"])
+        except RunError as error:
+            raise BuildError(call.failure or str(error), ("export", "inputs")) from None
+        job.progress(f"exporting with {options['exporter']}")
+        model, doubts = _export(job, call, ports, samples, load)
+    del call
+    model, notes = _in_opset(model, options["opset"])
+    _declare(model, ports, samples)
+    files.save(model, job.out)
+    summary = f"opset {interface.opset(model)}, {len(model.graph.node)} nodes"
+    tolerance = options["tolerance"] or (compare.FP16 if compare.computes_in_fp16(model) else compare.FP32)
+    del model
+    job.progress("comparing the export with the module")
+    try:
+        figures = compare.check(Session(job.out), samples, tolerance, "the export")
+    except (compare.Mismatch, RunError) as error:
+        hint = "Tracing keeps one path through the Python code, with the sizes and values that it saw."
+        raise BuildError("\n".join([str(error), *([hint] if doubts else []), *doubts])) from None
+    return Result(f"{summary}, {compare.verdict(figures)}", notes, doubts, {"against": "torch", **figures})
+
+
+def _export(
+    job: Job, call: Call, ports: list[Port], samples: list[Sample], load: Loader
+) -> tuple[Any, list[str]]:
+    """The model, and the tracer's warnings."""
+    name = job.options["exporter"]
+    if repeated := [output for output in call.outputs if [*call.inputs, *call.outputs].count(output) > 1]:
+        raise BuildError(
+            f'the name "{repeated[0]}" is used twice among the inputs and outputs.', ("export", "outputs")
+        )
+    exporter, other = (
+        (exporters.dynamo, "torchscript") if name == "dynamo" else (exporters.torchscript, "dynamo")
+    )
+    factory.seed()
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        try:
+            model = exporter(call, ports, samples, job.options["opset"], job.scratch)
+        except BuildError:
+            raise
+        except Exception as error:  # the exporters raise all kinds
+            cause = error.__cause__ or error
+            raise BuildError(
+                f"torch cannot export this: {load.described(cause)}\nTry `exporter: {other}`."
+            ) from None
+    doubts = {
+        f"tracing {os.path.basename(item.filename)}:{item.lineno}: {str(item.message).partition('. ')[0].rstrip('.')}."
+        for item in caught or ()
+        if item.category.__name__ == "TracerWarning"
+    }
+    return model, sorted(doubts)[:MOST_WARNINGS]
+
+
+def _in_opset(model: onnx.ModelProto, wanted: int | None) -> tuple[onnx.ModelProto, list[str]]:
+    written = interface.opset(model)
+    if wanted in (None, written):
+        return model, []
+    try:
+        return to_opset(model, wanted), [f"torch wrote opset {written}, which was converted to {wanted}"]
+    except BuildError as error:
+        raise BuildError(f"torch wrote opset {written}, and {error}", ("export", "opset")) from None
+
+
+def _declare(model: onnx.ModelProto, ports: list[Port], samples: list[Sample]) -> None:
+    """The recipe's inputs, in its order: an exporter drops an unused one, and may rename a dimension."""
+    model.graph.ClearField("input")
+    for port in ports:
+        kind = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(port.dtype))
+        model.graph.input.append(onnx.helper.make_tensor_value_info(port.name, kind, port.shape))
+    tidy.tidy(model)
+    if not all(port.is_static for port in interface.outputs(model)):
+        shapes.infer(model)
+    # An exporter may declare the size that it traced for an output that follows a dynamic input.
+    for value in model.graph.output:
+        for axis, dim in enumerate(value.type.tensor_type.shape.dim):
+            seen = {sample.outputs[value.name].shape[axis : axis + 1] for sample in samples}
+            if dim.HasField("dim_value") and len(seen) > 1:
+                dim.dim_param = f"{value.name}_{axis}"

@@ -1,0 +1,112 @@
+"""torch's two exporters. Each leaves a node's torch module in its doc_string, and no trace of this machine."""
+
+from __future__ import annotations
+
+import ast
+import io
+import re
+from pathlib import Path
+from typing import Any
+
+from modelbuild.graph import files, walk
+from modelbuild.graph.interface import Port
+from modelbuild.lazy import onnx
+from modelbuild.sources.torch.call import Call
+from modelbuild.verify.samples import Sample
+
+DEFAULT_OPSET = 17
+TORCHSCRIPT_NEWEST = 20
+DYNAMO_OLDEST = 18
+
+
+def torchscript(
+    call: Call, ports: list[Port], samples: list[Sample], opset: int | None, folder: Path
+) -> onnx.ModelProto:
+    """Where torch can write an operator only in a later opset than `opset`, the model comes back in that."""
+    import torch
+
+    args, keywords = call.arguments(samples[0].inputs)
+    size = sum(
+        tensor.nbytes for tensor in call.module.state_dict().values() if isinstance(tensor, torch.Tensor)
+    )
+    version = min(opset or DEFAULT_OPSET, TORCHSCRIPT_NEWEST)
+    # Past protobuf's limit, torch needs a folder for side files.
+    target = str(folder / files.MODEL) if size > files.INLINE_LIMIT else io.BytesIO()
+    try:
+        torch.onnx.export(
+            call.module,
+            args,
+            target,
+            kwargs=keywords,
+            dynamo=False,
+            opset_version=version,
+            input_names=call.inputs,
+            output_names=call.outputs,
+            dynamic_axes={port.name: _dynamic(port) for port in ports},
+        )
+    except torch.onnx.errors.OnnxExporterError as error:
+        if version == TORCHSCRIPT_NEWEST or "opset" not in str(error).lower():
+            raise
+        later = DEFAULT_OPSET if version < DEFAULT_OPSET else TORCHSCRIPT_NEWEST
+        return torchscript(call, ports, samples, later, folder)
+    model = files.load(folder) if isinstance(target, str) else onnx.load_from_string(target.getvalue())
+    modules = {name for name, _ in call.module.named_modules()}
+    for node in walk.nodes(model):
+        _set_module(node, _module_of_scope(node.name, modules))
+    return model
+
+
+def dynamo(
+    call: Call, ports: list[Port], samples: list[Sample], opset: int | None, folder: Path
+) -> onnx.ModelProto:
+    import torch
+
+    # This exporter takes a size of 1 for a constant, and the last sample has the fewest of those.
+    args, keywords = call.arguments(samples[-1].inputs)
+    dynamic = {port.name: _dynamic(port) or None for port in ports}
+    shapes: Any = dynamic if keywords else tuple(dynamic.values())
+    program = torch.onnx.export(
+        call.module,
+        args,
+        kwargs=keywords,
+        dynamo=True,
+        verbose=False,
+        opset_version=max(opset or 0, DYNAMO_OLDEST),
+        input_names=call.inputs,
+        output_names=call.outputs,
+        dynamic_shapes=shapes if any(dynamic.values()) else None,
+    )
+    program.save(folder / files.MODEL, external_data=True)
+    model = files.load(folder)
+    for graph in (*walk.graphs(model.graph), *model.functions):
+        for node in graph.node:
+            scopes = next(
+                (item.value for item in node.metadata_props if item.key.endswith("name_scopes")), "[]"
+            )
+            _set_module(node, "".join(ast.literal_eval(scopes)[-2:-1]))
+    for graph in walk.graphs(model.graph):
+        for item in (graph, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+            item.ClearField("metadata_props")
+    return model
+
+
+def _dynamic(port: Port) -> dict[int, str]:
+    return {axis: dim for axis, dim in enumerate(port.shape or []) if isinstance(dim, str)}
+
+
+def _set_module(node: onnx.NodeProto, module: str) -> None:
+    node.ClearField("metadata_props")
+    node.ClearField("doc_string")
+    if module:
+        node.doc_string = module
+
+
+def _module_of_scope(name: str, modules: set[str]) -> str:
+    """/layer1/layer1.0/relu_1/Relu is in layer1.0.relu: a number repeats its parent, and a second call is numbered."""
+    path = last = ""
+    for scope in name.split("/")[1:-1]:
+        part = scope.removeprefix(f"{last}.")
+        longer = (f"{path}.{text}".lstrip(".") for text in (part, re.sub(r"_\d+$", "", part)))
+        path = next((candidate for candidate in longer if candidate in modules), path)
+        last = scope
+    return path
