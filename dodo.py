@@ -1,0 +1,1 @@
+"""Each file in recipes/ is a task already: see pyproject.toml. Tasks of your own go here."""

@@ -1,0 +1,82 @@
+"""Building for the `modelbuild` commands, which want a recipe's results and have no doit to drive them."""
+
+import atexit
+import contextlib
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from modelbuild.build import delivery
+from modelbuild.build.recipe_build import RecipeBuild
+from modelbuild.build.session import Session
+from modelbuild.build.settings import Settings
+from modelbuild.errors import BuildError, Stopped, listed
+from modelbuild.recipe.catalog import Entry
+from modelbuild.recipe.schema import Recipe
+from modelbuild.store import layout
+
+
+@contextlib.contextmanager
+def project_session(settings: Settings) -> Iterator[Session]:
+    """In the project at or above the working folder."""
+    with contextlib.chdir(layout.project_root()), Session(settings, sys.stdout) as session:
+        yield session
+
+
+def run_steps(build: RecipeBuild) -> None:
+    """All of them, on every core. A failure is reported, and is raised again by whoever asks for that step."""
+
+    def attempt(name: str) -> None:
+        with contextlib.suppress(BuildError):
+            build.outcome(name)
+
+    threads = ThreadPoolExecutor(os.cpu_count())
+    try:
+        list(threads.map(attempt, build.plan.steps))
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
+
+
+def manifest_of(session: Session, entry: Entry) -> dict[str, Any] | None:
+    """Build and publish a recipe. None if that fails, which is reported."""
+    if build := session.start(entry):
+        run_steps(build)
+        with contextlib.suppress(BuildError):
+            return delivery.deliver(build)
+    return None
+
+
+def recipe_of(name: str) -> Recipe:
+    with project_session(Settings()) as session:
+        return session.planner(_only(session, name)).loaded.recipe
+
+
+def graph_of(name: str, step: str = "surgery") -> Path:
+    """A folder with the recipe's graph after export, surgery or preprocess. It lasts as long as this process."""
+    with project_session(Settings()) as session:
+        build = session.start(_only(session, name))
+        try:
+            paths = build and build.files(build.plan.graphs[step])
+        except Stopped:
+            paths = None
+        if not paths:
+            raise BuildError(f"the graph of {name} could not be built.")
+    folder = Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    for file, path in paths.items():
+        (folder / file).symlink_to(path)
+    return folder
+
+
+def _only(session: Session, name: str) -> Entry:
+    entries = session.catalog.select([name])
+    if len(entries) > 1:
+        raise BuildError(
+            f"{name} stands for several recipes. Name one: {listed(entry.name for entry in entries)}."
+        )
+    return entries[0]
