@@ -38,10 +38,10 @@ class Rule:
 def rule(
     *ops: str, any_opset: bool = False, any_shape: bool = False, tidies: bool = False
 ) -> Callable[[Callable[[gs.Node, Emitter], Replacement]], Rule]:
-    """Declare a rewrite of these operators, or of all if none is named.
+    """Declare a rewrite of these operators, or of all if none is named. Those of all are tried first.
 
     any_opset: it reads and emits only what means the same from opset 12 on, and so also runs before lowering.
     any_shape: it is also offered nodes whose shapes depend on the data.
-    tidies:    it only saves stages, and is tried before the others.
+    tidies:    it only saves stages. It is tried before the others.
     """
     return lambda apply: Rule(apply, frozenset(ops), any_opset, any_shape, tidies)

@@ -42,7 +42,7 @@ class Sweep:
         self.output_names = {value.name for value in model.graph.output}
         self.origins: dict[str, str] = {}
         """For each node that a rewrite added, the name of the user's."""
-        self._rules = sorted(rules, key=lambda rule: not rule.tidies)
+        self._rules = sorted(rules, key=lambda rule: (bool(rule.ops), not rule.tidies))
         self._applied = applied
         self._stand_ins: dict[str, gs.Tensor] = {}
         self._kept: dict[Hashable, gs.Node] = {}

@@ -5,6 +5,7 @@ from types import ModuleType
 from modelbuild.legalize.rewrites import (  # noqa: F401
     absolute,
     arctangent,
+    boolean_output,
     broadcast,
     comparison,
     constant_branch,
