@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+from modelbuild.diff import explain
 from modelbuild.errors import BuildError, listed
 from modelbuild.graph import files, interface, shapes, tidy, walk
 from modelbuild.graph.run import Session
 from modelbuild.lazy import onnx
 from modelbuild.step import Job, Result
 from modelbuild.toolchains.invoke import ToolError, invoke
-from modelbuild.verify import conversion
+from modelbuild.verify import compare, conversion
 from modelbuild.verify.samples import Sample
 
 TOOLS = ("onnx", "onnxruntime")
@@ -45,12 +47,13 @@ def load(job: Job) -> onnx.ModelProto:
 def deliver(
     model: onnx.ModelProto,
     samples: Sequence[Sample],
-    runtime: str,
+    original: Path,
     job: Job,
     tolerance: float = conversion.FP32,
 ) -> Result:
-    """Save the model, if it gives the outputs that `runtime` gave."""
-    session = Session(files.save(model, job.out))
-    figures = conversion.check(session, samples, model, tolerance, "the conversion to ONNX")
-    summary = f"{len(model.graph.node)} nodes, verified against {runtime}, error {figures['error']:.2g}"
+    """Save the model, if it gives the outputs that `original` gave."""
+    path = files.save(model, job.out)
+    with explain.first_divergence(original, path):
+        figures = conversion.check(Session(path), samples, model, tolerance, "the conversion to ONNX")
+    summary = f"{len(model.graph.node)} nodes, {compare.verdict(figures)}"
     return Result(summary, verification=figures, facts=interface.describe(model))

@@ -53,7 +53,7 @@ def run(job: Job) -> Result:
         raise BuildError("this is one file of a SavedModel. Name the folder that holds it.", (*KEY, "graph"))
     _raise_mistake(converted.convert("from_tensorflow", {"model": path, **job.options}, job), path)
     model = converted.load(job)
-    return converted.deliver(model, _samples(model, job), "TensorFlow", job)
+    return converted.deliver(model, _samples(model, job), path, job)
 
 
 def _raise_mistake(reply: dict[str, Any], path: Path) -> None:

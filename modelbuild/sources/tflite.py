@@ -33,4 +33,4 @@ def run(job: Job) -> Result:
     # Where only the weights are quantized, LiteRT rounds the activations too, and ONNX does not.
     is_quantized = any(detail["quantization_parameters"]["scales"].any() for detail in interpreter.details())
     tolerance = conversion.QUANTIZED if is_quantized else conversion.FP32
-    return converted.deliver(converted.load(job), samples, "LiteRT", job, tolerance)
+    return converted.deliver(converted.load(job), samples, path, job, tolerance)

@@ -72,3 +72,13 @@ class Gelu:
         else:
             gate = nodes.add("Erf", nodes.add("Div", x, math.sqrt(2)))
         nodes.finish("Mul", nodes.add("Mul", x, nodes.add("Add", gate, 1)), 0.5)
+
+
+@handler.tf_op("Erfc")
+class Erfc:
+    """What TensorFlow's own GELU is made of."""
+
+    @classmethod
+    def version_9(cls, graph: Any, node: Any, **_: Any) -> None:
+        nodes = _Replacement(graph, node)
+        nodes.finish("Sub", 1, nodes.add("Erf", node.input[0]))
