@@ -61,7 +61,8 @@ class Interpreter:
             results = self._session(model.SerializeToString())(feeds)
         except RunError as error:
             given = ", ".join(str(list(value.shape)) for value in inputs if isinstance(value, np.ndarray))
-            raise RunError(f'the {node.op_type} "{label(node)}" fails on {given}: {error}') from None
+            cause = str(error).rpartition("Status Message: ")[2]
+            raise RunError(f'the {node.op_type} "{label(node)}" fails on {given}: {cause}') from None
         return [results.get(name) for name in outputs]
 
     def _graph(self, graph: onnx.GraphProto, given: dict[str, Any], outer: ChainMap[str, Any]) -> list[Any]:

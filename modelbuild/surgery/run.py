@@ -109,18 +109,15 @@ def _compare(applied: Applied, context: Context, edited: Original) -> dict[str, 
         return None
     session = Session(edited.folder)
     edited.known = [Sample(sample.inputs, session(sample.inputs)) for sample in expected]
-    actual = edited.known
-    del session
-    if applied.expected is None:
-        expected, drowned = noise.set_aside(expected, actual, context.original, applied.tolerance)
-        applied.warnings.extend(
-            f'on some samples the output "{name}" was not compared: it differs, but by no more than '
-            "the original's own rounding noise."
-            for name in drowned
-        )
+    expected, drowned = noise.set_aside(expected, edited.known, session, applied.tolerance)
+    applied.warnings.extend(
+        f'on some samples the output "{name}" was not compared: it differs, but by no more than '
+        "the model's own rounding noise."
+        for name in drowned
+    )
     if not any(sample.outputs for sample in expected):
         return None
-    results = iter(actual)
+    results = iter(edited.known)
     try:
         return compare.check(lambda _: next(results).outputs, expected, applied.tolerance, "the step")
     except compare.Mismatch as mismatch:

@@ -9,8 +9,10 @@ from modelbuild.graph import walk
 
 LOOP = """g (float[3] x) => (float[3] y) <int64 turns = {2}, bool go = {1}> {
     [outer] a = Identity(x)
-    y = Loop(turns, go, a) <body = b (int64 i, bool on, float[3] v) => (bool still, float[3] w) <float k = {2}> {
-        still = And(on, on)  [scale] m = Mul(v, k)  [leak] l = LeakyRelu(m)  s = Add(l, a)  [inner] w = Identity(s)
+    y = Loop(turns, go, a) <body = b (int64 i, bool on, float[3] v) => (bool still, float[3] w)
+        <float k = {2}> {
+        still = And(on, on)  [scale] m = Mul(v, k)  [leak] l = LeakyRelu(m)  s = Add(l, a)
+        [inner] w = Identity(s)
     }>
 }"""
 FORK = """g (float[3] x) => (float[3] y, float[3] z) {
@@ -36,7 +38,8 @@ def test_removing_nodes_reaches_into_a_loop(operate):
 
 def test_removing_a_chain_of_last_nodes_keeps_the_outputs_names(operate):
     graph = """g (float[3] x) => (float[3] y, float[3] z, float[3] w) <float one = {1}> {
-        a = Neg(x)  [drop_1] b = Mul(one, a)  [drop_2] y, mask = Dropout(b)  [drop_3] z = Identity(a)  w = Abs(b)
+        a = Neg(x)  [drop_1] b = Mul(one, a)  [drop_2] y, mask = Dropout(b)  [drop_3] z = Identity(a)
+        w = Abs(b)
     }"""
     done = operate(graph, "[remove_nodes: {nodes: 'drop_*'}]")
     assert list(done.shapes("output")) == ["y", "z", "w"]
@@ -110,7 +113,9 @@ def test_a_constant_in_a_loop_can_be_set(operate):
 
 @pytest.mark.parametrize(("value", "expected"), [(1, [1, 1, 2]), ([0, 0, 3], [0, 0.5, 3]), (-np.inf, X)])
 def test_a_constant_node_can_be_set(operate, value, expected):
-    graph = "g (float[3] x) => (float[3] y) { [floor] k = Constant <value_floats = [0.0, 0.0, 0.0]> ()  y = Max(x, k) }"
+    graph = """g (float[3] x) => (float[3] y) {
+        [floor] k = Constant <value_floats = [0.0, 0.0, 0.0]> ()  y = Max(x, k)
+    }"""
     np.testing.assert_array_equal(
         operate(graph, changing("set_constant", name="floor", value=value))(x=X), expected
     )
@@ -145,7 +150,7 @@ def test_a_fragment_inside_a_loop_can_read_an_outer_tensor(operate):
         "n = Neg(p)  q = Max(p, n)",
         "(p) => (q) { n = Neg(p)  q = Max(p, n) }",
         "# no Abs\nplain (float[N] x) => (float[N] y) { a = Neg(x)  y = Max(x, a) }",
-        '<ir_version: 8, opset_import: ["": 18]> g (float[3] p) => (float[3] q) { n = Neg(p)  q = Max(p, n) }',
+        '<ir_version: 8, opset_import: ["": 18]> g (float[3] p) => (float[3] q) {n = Neg(p) q = Max(p, n)}',
     ],
 )
 def test_each_selected_node_is_replaced_by_a_fragment_in_any_form(operate, fragment):

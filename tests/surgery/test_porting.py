@@ -9,14 +9,16 @@ from modelbuild.graph import walk
 
 def norm(x, y):
     return f"""
-        {y}_mean = ReduceMean <axes = [-1]> ({x})  {y}_d = Sub({x}, {y}_mean)  ["{y}/Pow"] {y}_sq = Pow({y}_d, two)
+        {y}_mean = ReduceMean <axes = [-1]> ({x})  {y}_d = Sub({x}, {y}_mean)
+        ["{y}/Pow"] {y}_sq = Pow({y}_d, two)
         {y}_var = ReduceMean <axes = [-1]> ({y}_sq)  {y}_sum = Add({y}_var, eps)  {y}_std = Sqrt({y}_sum)
         ["{y}/Div"] {y} = Div({y}_d, {y}_std)"""
 
 
 CONSTANTS = "<float two = {2}, float eps = {0.00001}, float[4] w = {1, 2, 3, 4}, float[4] b = {4, 3, 2, 1}>"
 NORMS = f"""g (float[2,3,4] x) => (float[2,3,4] y) {CONSTANTS} {{
-    {norm("x", "first")}  s = Mul(first, w)  t = Add(s, b)  {norm("t", "second")}  [plain] y = Pow(second, two)
+    {norm("x", "first")}  s = Mul(first, w)  t = Add(s, b)  {norm("t", "second")}
+    [plain] y = Pow(second, two)
 }}"""
 
 

@@ -108,7 +108,8 @@ def test_faults_inside_both_branches_of_an_if_are_mended(operate, signed):
 
 
 def test_inputs_names_order_and_stale_shapes_are_mended_and_reported(operate, model_of, signed):
-    model = model_of("""g (float[N,3] x, float[3] k) => (float[1,7] y) <float[3] k = {1, 2, 3}, float[9,9,9] a> {
+    model = model_of("""g (float[N,3] x, float[3] k) => (float[1,7] y)
+        <float[3] k = {1, 2, 3}, float[9,9,9] a> {
         [same] y = Neg(b)  [same] b = Relu(a)  a = Add(x, k)
     }""")
     with pytest.raises(Exception, match="same"):

@@ -14,11 +14,13 @@ ATTENTION = """g (float[1,6,8] x) => (float[1,6,8] y)
     d = Softmax <axis = 1> (c)
     e = Reshape(d, back)  f = Transpose <perm = [0, 2, 1, 3]> (e)  y = Reshape(f, join)
 }"""
-TOKENS = """g (float[1,2,4,4] x) => (float[1,2,4,4] y) <int64[3] flat = {1, 2, 16}, int64[4] grid = {1, 2, 4, 4}> {
+TOKENS = """g (float[1,2,4,4] x) => (float[1,2,4,4] y)
+    <int64[3] flat = {1, 2, 16}, int64[4] grid = {1, 2, 4, 4}> {
     a = Reshape(x, flat)  b = Softmax <axis = 2> (a)  y = Reshape(b, grid)
 }"""
 HIDDEN = """g (float[2,6] x) => (float[?,?] y) {
-    s = Shape(x)  f = Cast <to = 1> (s)  r = Abs(f)  t = Cast <to = 7> (r)  inner = Reshape(x, t)  y = Relu(inner)
+    s = Shape(x)  f = Cast <to = 1> (s)  r = Abs(f)  t = Cast <to = 7> (r)  inner = Reshape(x, t)
+    y = Relu(inner)
 }"""
 
 
