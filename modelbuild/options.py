@@ -98,7 +98,13 @@ def _as_list(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
-Many = Annotated[list[T], BeforeValidator(_as_list)]
+class _OrOne:
+    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> dict[str, Any]:
+        as_list = handler(schema)
+        return {"anyOf": [as_list["items"], as_list]}
+
+
+Many = Annotated[list[T], BeforeValidator(_as_list), _OrOne()]
 """A list, of which one item may be written alone."""
 Plain = Annotated[JsonValue, BeforeValidator(plain)]
 """Any YAML value, for what the schema cannot know the type of."""

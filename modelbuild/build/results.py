@@ -15,10 +15,12 @@ from modelbuild.build import delivery
 from modelbuild.build.recipe_build import RecipeBuild
 from modelbuild.build.session import Session
 from modelbuild.build.settings import Settings
+from modelbuild.build.state import State
 from modelbuild.errors import BuildError, Stopped, listed
 from modelbuild.recipe.catalog import Entry
 from modelbuild.recipe.schema import Recipe
-from modelbuild.store import layout
+from modelbuild.step import Url
+from modelbuild.store import digests, layout
 
 
 @contextlib.contextmanager
@@ -49,6 +51,25 @@ def manifest_of(session: Session, entry: Entry) -> dict[str, Any] | None:
         with contextlib.suppress(BuildError):
             return delivery.deliver(build)
     return None
+
+
+def hold_what_is_needed(session: Session) -> None:
+    """Look up every step of every recipe, in a dry session. Its lease then shields all that it found from gc."""
+    store = session.services.store
+    for entry in session.catalog.all():
+        if build := session.start(entry):
+            run_steps(build)
+            inputs = (item for step in build.plan.steps.values() for item in step.inputs.values())
+            for item in inputs:
+                if isinstance(item, Url) and item.sha256:
+                    store.hold(item.sha256)
+        # A recipe that is being edited will want most of its last build again.
+        state = State.read(session.states, entry.name)
+        if not build or build.outcomes.keys() != build.plan.steps.keys():
+            for description in state.steps.values():
+                store.record(digests.of_data(description))
+        for digest in state.whole["files"].values() if state.whole else ():
+            store.hold(digest)
 
 
 def recipe_of(name: str) -> Recipe:

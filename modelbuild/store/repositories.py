@@ -31,10 +31,11 @@ class Repositories:
             if record is None:
                 self._cache.store.save(record := Record(key, data={"commit": self._look_up(url, ref)}))
             self._seen.add(key)
+        self._cache.store.record(_archive_key(record.data["commit"]))  # in use, so gc spares it
         return record.data["commit"]
 
     def archive(self, url: str, commit: str) -> Path:
-        key = digests.of_data(["commit", commit])
+        key = _archive_key(commit)
         store = self._cache.store
         with store.lock(key):
             record = self._cache.local(key)
@@ -69,3 +70,7 @@ class Repositories:
             said = done.stderr.strip().partition("\n")[0]
             raise BuildError(redacted(f"cannot fetch {url} with git: {said}"))
         return done.stdout
+
+
+def _archive_key(commit: str) -> str:
+    return digests.of_data(["commit", commit])

@@ -1,0 +1,31 @@
+"""`modelbuild init`."""
+
+from pathlib import Path
+
+import click
+
+from modelbuild.cli import scaffold, schema
+
+
+@click.command("init")
+@click.argument("folder", metavar="[DIR]", default=".", type=click.Path(file_okay=False, path_type=Path))
+@click.option(
+    "--example", type=click.Choice(list(scaffold.examples())), help="Start with one of our recipes."
+)
+@click.option("--ci", type=click.Choice(list(scaffold.PIPELINES)), help="Add a pipeline for this service.")
+def command(folder: Path, example: str | None, ci: str | None) -> None:
+    """Make DIR a project. Files that are there already are kept."""
+    scaffold.create(folder)
+    (folder / scaffold.SCHEMA_FILE).write_text(schema.text(), encoding="utf-8")
+    if example:
+        scaffold.add_example(folder, example)
+    if ci:
+        click.echo(
+            f"Wrote {scaffold.add_pipeline(folder, ci)}. It installs requirements.txt, and builds with --locked:"
+        )
+        click.echo("  pip freeze > requirements.txt && modelbuild lock")
+        click.echo("  and commit both files.")
+    else:
+        there = "" if folder.resolve() == Path.cwd() else f"in {folder}, "
+        following = f"doit build {example}" if example else "modelbuild new NAME --from MODEL"
+        click.echo(f"The project is ready. Next, {there}run `{following}`.")
