@@ -8,6 +8,7 @@ from modelbuild.surgery.steps.extract import Extract
 from modelbuild.surgery.steps.infer_shapes import InferShapes
 from modelbuild.surgery.steps.insert import Insert
 from modelbuild.surgery.steps.merge import Merge
+from modelbuild.surgery.steps.python import Python
 from modelbuild.surgery.steps.remove_nodes import RemoveNodes
 from modelbuild.surgery.steps.rename import Rename
 from modelbuild.surgery.steps.repair import Repair

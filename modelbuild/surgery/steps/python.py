@@ -1,0 +1,54 @@
+"""The step `python`."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from pydantic import Field, model_validator
+
+from modelbuild.errors import BuildError
+from modelbuild.lazy import gs, onnx
+from modelbuild.options import Function, Options, Plain
+from modelbuild.project_code.session import project_code
+from modelbuild.surgery import declarations
+from modelbuild.surgery.editor import InPlaceEditor
+from modelbuild.surgery.operation import Context, Edit, Operation
+
+
+class Python(Options, Operation):
+    """Calls a function of the project, which edits an onnx-graphsurgeon graph in place."""
+
+    runs_project_code: ClassVar[bool] = True
+
+    function: Function
+    """FILE:CALLABLE or MODULE:CALLABLE. It is given the graph, then `args`."""
+    args: dict[str, Plain] = Field(default_factory=dict)
+    """Keyword arguments."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _function_alone(cls, data: Any) -> Any:
+        return {"function": data} if isinstance(data, str) else data
+
+    def apply(self, model: onnx.ModelProto, context: Context) -> Edit:
+        editor = InPlaceEditor(model)
+        with project_code(context.job) as load:
+            result = load(self.function)(editor.graph, **self.args)
+        # A graph's own methods return it, so a function may well end in `return graph.cleanup()`.
+        if isinstance(result, gs.Graph):
+            editor.graph = result
+        elif result is not None:
+            message = f"the function returned a {type(result).__name__}. It must edit the graph in place."
+            raise BuildError(message, ("function",))
+        if not editor.graph.outputs:
+            raise BuildError("the function left the graph with no outputs.", ("function",))
+        try:
+            editor.model()
+        except (
+            AttributeError,
+            TypeError,
+            ValueError,
+        ) as error:  # onnx-graphsurgeon checks nothing it is given
+            raise BuildError(f"the function left a graph that is not ONNX: {error}", ("function",)) from None
+        declarations.refresh(model, context.original)
+        return Edit(model)
