@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
 
 from modelbuild.diff.feed import Shared, plain_name
 from modelbuild.errors import BuildError
+from modelbuild.graph.interface import Port
+from modelbuild.verify import files
 from modelbuild.verify.samples import Tensors
 
 NOISES = ("coarse", "normal", "uniform")
@@ -35,8 +36,11 @@ def seeded(noise: str, inputs: Sequence[Shared]) -> list[np.ndarray]:
 
 def read(path: Path, inputs: Sequence[Shared]) -> list[np.ndarray]:
     """The values in an .npy or .npz file, or an image whose black and white are the ends of the span."""
-    if path.suffix.lower() not in (".npy", ".npz"):
-        return [np.interp(_pixels(path, entry.shape), (0, 255), entry.span) for entry in inputs]
+    if path.suffix.lower() not in files.ARRAYS:
+        pixels = files.read(
+            path, [Port(entry.a.port.name, "uint8", [*entry.shape]) for entry in inputs]
+        ).inputs
+        return [np.interp(pixels[entry.a.port.name], (0, 255), entry.span) for entry in inputs]
     try:
         loaded = np.load(path)
         arrays = {inputs[0].a.port.name: loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
@@ -63,17 +67,6 @@ def given(arrays: Tensors, inputs: Sequence[Shared]) -> list[np.ndarray]:
         ]
         values.append(grids[0].real(value) if grids else value)
     return values
-
-
-def _pixels(path: Path, shape: list[int]) -> np.ndarray:
-    """RGB or grey, stretched. There is no recipe to give the layout, so the shape must show it."""
-    if len(shape) != 4 or not {shape[1], shape[3]} & {1, 3}:
-        raise BuildError(f"an image does not fit an input of the shape {shape}. Give an .npy or .npz file.")
-    batch, channels, height, width = shape if shape[1] in (1, 3) else (shape[0], shape[3], *shape[1:3])
-    with Image.open(path) as image:
-        upright = ImageOps.exif_transpose(image).convert("RGB" if channels == 3 else "L")
-    pixels = np.asarray(upright.resize((width, height), Image.Resampling.BILINEAR))
-    return np.array([np.atleast_3d(pixels)] * batch)
 
 
 def _coarse(noise: np.ndarray, axes: list[int]) -> np.ndarray:

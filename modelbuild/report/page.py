@@ -14,7 +14,7 @@ from modelbuild.report import plot, snippet
 def render(manifest: dict[str, Any]) -> str:
     """report.html, from what manifest.json holds."""
     template = _environment().get_template("report.html")
-    return template.render(manifest, feeds=snippet.feeds(manifest), snippets=snippet.snippets(manifest))
+    return template.render(manifest, pictures=snippet.pictures(manifest), snippets=snippet.snippets(manifest))
 
 
 def render_diff(a: str, b: str, comparison: dict[str, Any]) -> str:

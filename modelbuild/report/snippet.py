@@ -1,6 +1,11 @@
 """Python that feeds a recipe's artifacts. Names go in as literals, so none can become code."""
 
+from dataclasses import dataclass
 from typing import Any
+
+from modelbuild.graph.interface import Port
+from modelbuild.preprocess.options import Preprocess
+from modelbuild.preprocess.pipeline import Pipeline, Side
 
 DYNAMIC_SIZE = 224
 """What stands for a dynamic dimension, other than the batch, in an input that is not an image."""
@@ -33,15 +38,33 @@ blob = depthai.OpenVINO.Blob({file!r})""",
 }
 
 
-def feeds(manifest: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """The color and layout that the application sends, for each input that is preprocessed."""
-    sections = manifest["recipe"].get("preprocess", {})
-    return {name: section["feed"] for name, section in sections.items()}
+@dataclass(frozen=True)
+class Picture:
+    """An input that takes an image. Its `color` is None if the recipe does not say."""
+
+    color: str | None
+    layout: str
+    white: float
+
+
+def pictures(manifest: dict[str, Any]) -> dict[str, Picture]:
+    """The preprocessed inputs that take an image, as the application sends it."""
+    found = {}
+    for name, section in manifest["recipe"].get("preprocess", {}).items():
+        port = next(Port(**port) for port in manifest["inputs"] if port["name"] == name)
+        options = Preprocess.model_validate(section)
+        feed, model = options.feed, options.model
+        side = Side(port, feed.color or model.color, feed.layout or model.layout or "NCHW")
+        if len(port.shape or ()) == 4 and side.dim("C") in (1, 3):
+            _, white = Pipeline(side, side, options).feed_range or (0, 1)
+            white = 255 if port.dtype == "uint8" else white
+            found[name] = Picture(side.color, side.layout, white)
+    return found
 
 
 def snippets(manifest: dict[str, Any]) -> dict[str, str]:
     """A whole program for each artifact that a runtime loads, to be run in the artifacts' folder."""
-    images = feeds(manifest)
+    images = pictures(manifest)
     lines = ["import numpy as np", *(["from PIL import Image"] if images else []), "", "inputs = {}"]
     for port in manifest["inputs"]:
         lines += _image(port, images[port["name"]]) if port["name"] in images else [_tensor(port)]
@@ -61,17 +84,19 @@ def _tensor(port: dict[str, Any]) -> str:
     return f"inputs[{port['name']!r}] = np.zeros({shape}, {port['dtype']!r})  # your data"
 
 
-def _image(port: dict[str, Any], feed: dict[str, Any]) -> list[str]:
-    dims = dict(zip(feed["layout"], port["shape"], strict=True))
-    lines = [f"image = Image.open('photo.jpg').convert({'L' if feed['color'] == 'GRAY' else 'RGB'!r})"]
+def _image(port: dict[str, Any], picture: Picture) -> list[str]:
+    dims = dict(zip(picture.layout, port["shape"], strict=True))
+    lines = [f"image = Image.open('photo.jpg').convert({'L' if dims['C'] == 1 else 'RGB'!r})"]
     if isinstance(dims["W"], int) or isinstance(dims["H"], int):
         width = dims["W"] if isinstance(dims["W"], int) else "image.width"
         height = dims["H"] if isinstance(dims["H"], int) else "image.height"
         lines.append(f"image = image.resize(({width}, {height}), Image.BILINEAR)")
-    lines.append(f"pixels = np.atleast_3d(np.asarray(image, {port['dtype']!r}))  # 0 to 255")
-    if feed["color"] == "BGR":
+    white = f"{picture.white:g}"
+    scale = "" if picture.white == 255 else f" * {white} / 255"
+    lines.append(f"pixels = np.atleast_3d(np.asarray(image, {port['dtype']!r})){scale}  # 0 to {white}")
+    if picture.color == "BGR":
         lines.append("pixels = pixels[..., ::-1]  # BGR")
-    if feed["layout"].endswith("CHW"):
+    if picture.layout == "NCHW":
         lines.append("pixels = pixels.transpose(2, 0, 1)  # planar")
     batch = f" * {dims['N']}" if isinstance(dims["N"], int) and dims["N"] > 1 else ""
     return [*lines, f"inputs[{port['name']!r}] = np.array([pixels]{batch})"]
