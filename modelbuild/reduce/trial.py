@@ -7,14 +7,14 @@ import io
 import re
 import tempfile
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from modelbuild.errors import BuildError
 from modelbuild.graph import files
 from modelbuild.lazy import onnx
-from modelbuild.step import Job, Output, Result, Step
-from modelbuild.targets.myriad.diagnose import Rejection
+from modelbuild.step import Input, Job, Output, Result, Step
+from modelbuild.targets.myriad.diagnose import REDUCE, Rejection
 from modelbuild.verify import samples
 
 MODEL = Output("trial-model")
@@ -26,6 +26,11 @@ SAMPLES = Output("trial-samples")
 class Failure:
     step: str
     error: BuildError
+
+    @property
+    def message(self) -> str:
+        """Without the advice to run `reduce`."""
+        return str(self.error).replace(REDUCE, "").rstrip()
 
     @property
     def kind(self) -> tuple[str, str]:
@@ -65,6 +70,20 @@ def first_failure(
             except BuildError as error:
                 return Failure(step.name, error)
     return None
+
+
+def rewired(steps: Sequence[Step], graph: Output) -> list[Step]:
+    """A target's steps, reading `MODEL` in place of `graph`, and `SAMPLES` for reference and calibration."""
+    own = {step.name for step in steps}
+
+    def source(read: Input) -> Input:
+        if not isinstance(read, Output) or read.step in own:
+            return read
+        return MODEL if read == graph else SAMPLES
+
+    return [
+        replace(step, inputs={label: source(read) for label, read in step.inputs.items()}) for step in steps
+    ]
 
 
 def leading_to(name: str, steps: Sequence[Step]) -> list[Step]:

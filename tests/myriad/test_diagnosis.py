@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from modelbuild.errors import BuildError
@@ -96,7 +96,6 @@ def test_reduce_finds_the_node_behind_a_wrong_result(myriad):
     assert result.failure.step == "myriad-verify"
 
 
-@settings(derandomize=True, database=None)
 @given(st.sets(st.integers(0, 99), min_size=1, max_size=5))
 def test_the_search_ends_at_exactly_the_culprits(culprits):
     trials = []

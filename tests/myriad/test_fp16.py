@@ -8,7 +8,6 @@ import pytest
 
 from modelbuild.targets.myriad import rounding
 
-IMAGE = {"x": {"color": "GRAY", "layout": "NCHW", "dtype": "float32"}}
 NORM = """g (float[1,4,16] x) => (float[1,4,16] y) <float two = {2}, float eps = {1e-6}> {
     m = ReduceMean<axes=[2]>(x)  d = Sub(x, m)  square = %s  v = ReduceMean<axes=[2]>(square)
     e = Add(v, eps)  s = Sqrt(e)  y = Div(d, s) }"""
@@ -91,7 +90,21 @@ def test_a_fused_layer_norm_raises_no_alarm_but_its_unfused_form_does(myriad):
 
 def test_a_tame_network_with_a_negligible_bias_has_no_warning(myriad):
     graph = "g (float[1,1,4,8] x) => (float[1,1,4,8] y) { b = Add(x, bias)  y = Relu(b) }"
-    result = myriad(graph, weights={"bias": np.linspace(1e-7, 1e-6, 8)}, feeds=IMAGE).run("fp16")
+    result = myriad(graph, weights={"bias": np.linspace(1e-7, 1e-6, 8)}).run("fp16")
     assert not result.warnings
     assert 0 < result.facts["error"] < 1e-3
-    assert result.facts["largest"][0]["max"] == 260
+    assert result.facts["underflowing_constants"] == ["bias"]
+
+
+def test_a_float_feed_is_tried_at_the_ends_of_its_own_range(myriad):
+    graph = "g (float[1,1024] x) => (float[1,2] y) { y = MatMul(x, w) }"
+    inputs = {"x": np.linspace(0, 1, 1024, dtype="float32")[None]}
+    plan = myriad(graph, weights={"w": np.ones((1024, 2))}, inputs=inputs, feeds={"x": {}})
+    assert plan.run("fp16").facts["largest"][0] == {"tensor": "y", "max": 1000}
+
+
+def test_weights_that_vanish_are_named_when_the_output_shows_it(myriad):
+    graph = "g (float[1,8] x) => (float[1,8] y) { y = MatMul(x, w) }"
+    result = myriad(graph, weights={"w": np.linspace(-1e-5, 1e-5, 64).reshape(8, 8)}).run("fp16")
+    assert "by 100%" in result.warnings[0]
+    assert 'into 0: "w"' in result.warnings[1]

@@ -58,7 +58,7 @@ def test_one_shave_count_that_fails_fails_the_superblob(myriad, monkeypatch):
     assert not list((plan.root / "superblob").iterdir())
 
 
-@settings(derandomize=True, max_examples=40, deadline=None, database=None)
+@settings(max_examples=40)
 @given(st.lists(st.tuples(st.integers(0, 40_000), st.integers(0, 12_000), st.booleans()), max_size=6))
 def test_bspatch_makes_any_variant_from_its_patch(pieces):
     random = np.random.default_rng(0)
@@ -100,6 +100,13 @@ def test_the_archive_gives_the_feeds_size_and_frame_type(myriad, color, layout, 
     assert archive.getConfigV1().model.inputs[0].preprocessing.daiType == frame
     assert frame in depthai.ImgFrame.Type.__members__
     assert archive.getBlob().numShaves == 4
+
+
+def test_a_feed_that_says_too_little_gets_no_frame_type_and_a_warning(myriad):
+    graph = "g (float[1,3,4,6] x) => (float[1,3,4,6] y) { y = Relu(x) }"
+    plan = myriad(graph, {"archive": True}, feeds={"x": {}})
+    assert 'no frame type for "x"' in plan.run("archive").warnings[0]
+    assert depthai.NNArchive(plan.file("archive", "model.rvc2.tar.xz")).getInputSize() == (6, 4)
 
 
 def test_the_archive_holds_no_time_owner_or_second_normalisation(packed):

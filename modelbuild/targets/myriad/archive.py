@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+import lzma
 import tarfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,6 +20,7 @@ from modelbuild.options import Many, Options, Plain, ProjectPath
 from modelbuild.scalar import plain
 from modelbuild.step import File, Input, Job, Output, Result, Step
 from modelbuild.targets.myriad import blob, superblob
+from modelbuild.targets.myriad.network import Feeds, image_layout
 from modelbuild.targets.target import Upstream
 
 FILE = "model.rvc2.tar.xz"
@@ -36,14 +38,14 @@ class Head(Options):
     """The outputs that it reads. By default, all."""
     classes: list[str] | ProjectPath | None = None
     """The class names, or a text file with one on each line."""
-    metadata: dict[str, Plain] = Field(default_factory=dict)
+    metadata: dict[str, Plain] = {}
     """The parser's other settings, such as conf_threshold."""
 
 
 class Archive(Options):
     """An NN Archive."""
 
-    heads: Many[Head] = Field(default_factory=list)
+    heads: Many[Head] = []
     """The decoders that DepthAI sets up for the outputs."""
 
     def step(self, upstream: Upstream, packed: Output) -> Step:
@@ -71,9 +73,7 @@ def run(job: Job) -> Result:
     source = files.load_structure(job.inputs["source"] / files.MODEL)
     name, feeds = job.options["name"], job.options["feeds"]
     member = name + packed.suffix
-    inputs = [
-        _input(port, feeds.get(port.name)) for port in _ordered(header.inputs, interface.inputs(source))
-    ]
+    inputs = [_input(port, feeds) for port in _ordered(header.inputs, interface.inputs(source))]
     outputs = _ordered(header.outputs, interface.outputs(source))
     model = {
         "metadata": {"name": name, "path": member, "precision": "float16"},
@@ -83,11 +83,14 @@ def run(job: Job) -> Result:
     }
     config = json.dumps({"config_version": "1.0", "model": model}, indent=2).encode()
     _write(job.out / FILE, {"config.json": config, member: data})
-    frames = {entry["name"]: entry["preprocessing"].get("dai_type") for entry in inputs}
+    frames = {
+        entry["name"]: entry["preprocessing"].get("dai_type") for entry in inputs if len(entry["shape"]) == 4
+    }
     warnings = [
-        f'the archive names no frame type for "{name}": DepthAI has none for {feeds[name]["dtype"]} pixels.'
+        f'the archive names no frame type for "{name}", so DepthAI cannot feed it from a camera. '
+        "For that, give it a `feed` with a `color` and `dtype: uint8`."
         for name, frame in frames.items()
-        if name in feeds and not frame
+        if not frame
     ]
     described = "".join(f", {name} as {frame}" for name, frame in frames.items() if frame)
     size = (job.out / FILE).stat().st_size
@@ -100,18 +103,22 @@ def _ordered(ports: list[Port], model: list[Port]) -> list[Port]:
     return sorted(ports, key=lambda port: order.index(port.name))
 
 
-def _input(port: Port, feed: Mapping[str, str] | None) -> dict[str, Any]:
+def _input(port: Port, feeds: Feeds) -> dict[str, Any]:
     entry = {"name": port.name, "dtype": port.dtype, "shape": port.shape}
-    if feed is None:
+    layout = image_layout(port, feeds)
+    if layout is None:
         return entry | {"input_type": "raw", "preprocessing": {}}
-    channels = 1 if feed["color"] == "GRAY" else 3
+    channels = dict(zip(layout, port.shape or (), strict=True))["C"]
+    assert isinstance(channels, int)
     # The real mean and scale are inside the network. Other tools would apply these a second time.
     preprocessing: dict[str, Any] = {"mean": [0] * channels, "scale": [1] * channels}
-    if feed["dtype"] in FRAME_TYPES:
-        depth, grey = FRAME_TYPES[feed["dtype"]]
-        colour = feed["color"] + depth + ("p" if feed["layout"] == "NCHW" else "i")
-        preprocessing["dai_type"] = grey if channels == 1 else colour
-    return entry | {"input_type": "image", "layout": feed["layout"], "preprocessing": preprocessing}
+    color = "GRAY" if channels == 1 else feeds[port.name].get("color")
+    if color and port.dtype in FRAME_TYPES:
+        depth, grey = FRAME_TYPES[port.dtype]
+        preprocessing["dai_type"] = (
+            grey if channels == 1 else color + depth + ("p" if layout == "NCHW" else "i")
+        )
+    return entry | {"input_type": "image", "layout": layout, "preprocessing": preprocessing}
 
 
 def _head(job: Job, index: int, outputs: list[Port]) -> dict[str, Any]:
@@ -139,8 +146,9 @@ def _lines(path: Path, key: Key) -> list[str]:
 
 
 def _write(path: Path, members: Mapping[str, bytes]) -> None:
-    # FP16 weights hardly compress, so xz's slower presets would buy nothing.
-    with tarfile.open(path, "w:xz", preset=0) as archive:
+    # FP16 weights hold no repeats, so the shortest search for them costs no size.
+    filters = [{"id": lzma.FILTER_LZMA2, "preset": 0, "dict_size": 4096, "depth": 1}]
+    with lzma.open(path, "wb", filters=filters) as file, tarfile.open(fileobj=file, mode="w") as archive:
         for name, data in members.items():
             entry = tarfile.TarInfo(name)
             entry.size = len(data)

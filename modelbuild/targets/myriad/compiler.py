@@ -53,7 +53,9 @@ def compile_blobs(job: Job, network: Network, variants: Mapping[Path, tuple[int,
     require_static(network)
     options = job.options
     dtypes = network.dtypes("float16")
-    dtypes |= {name: feed["dtype"] for name, feed in options["feeds"].items() if name in dtypes}
+    dtypes |= {
+        name: feed["dtype"] for name, feed in options["feeds"].items() if name in dtypes and "dtype" in feed
+    }
     common = network.request(dtypes, options["output_dtype"])
     common["hardware_acceleration"] = options["hardware_acceleration"]
     builds: list[dict[str, Any]] = [
@@ -96,8 +98,7 @@ def _check_header(
     for what, (found, wanted) in found_and_wanted.items():
         if found != wanted:
             raise BuildError(
-                f"the compiler changed the blob's {what}: {found}, not {wanted}. "
-                "`modelbuild reduce` finds the nodes that cause it."
+                f"the compiler changed the blob's {what}: {found}, not {wanted}.\n{diagnose.REDUCE}"
             )
 
 

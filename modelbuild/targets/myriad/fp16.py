@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from modelbuild.errors import listed
@@ -15,7 +16,7 @@ from modelbuild.step import Job, Result
 from modelbuild.targets.myriad import rounding
 from modelbuild.targets.myriad.origin import Origins, label
 from modelbuild.verify import compare, samples
-from modelbuild.verify.samples import Sample
+from modelbuild.verify.samples import Sample, Tensors
 
 OVERFLOW = 65520.0
 """The least value that rounds to infinity."""
@@ -24,91 +25,111 @@ NOTABLE = 0.05
 LISTED = 5
 
 
+@dataclass
+class Observed:
+    """What the runs showed."""
+
+    peaks: dict[str, float]
+    """Each tensor's largest magnitude, in the order in which they are computed."""
+    errors: dict[str, float] = field(default_factory=dict)
+    overflows: dict[str, str] = field(default_factory=dict)
+    """The first tensor to overflow in some run, and that run's input."""
+
+    def add(self, description: str, results: Tensors, expected: Tensors) -> None:
+        for name, peak in self.peaks.items():
+            self.peaks[name] = max(peak, size := float(results[rounding.peak(name)]))
+            if size >= OVERFLOW:
+                self.overflows[name] = description if size > peak else self.overflows[name]
+                # The tensors after it are computed from an infinity.
+                break
+        for name, value in expected.items():
+            error = compare.error(results[name], value) if results[name].shape == value.shape else 1.0
+            self.errors[name] = max(self.errors.get(name, 0.0), error)
+
+    @property
+    def error(self) -> float:
+        return max(self.errors.values(), default=0.0)
+
+    @property
+    def first_overflow(self) -> str | None:
+        return next((name for name in self.peaks if name in self.overflows), None)
+
+
 def run(job: Job) -> Result:
     model = files.load(job.inputs["model"])
     ports = interface.inputs(model)
     found = rounding.instrument(model)
     session = Session(model)
     del model
-    peaks = dict.fromkeys(found.tensors, 0.0)
-    errors: dict[str, float] = {}
-    overflows = []
+    seen = Observed(dict.fromkeys(found.tensors, 0.0))
     for description, sample in _cases(job, ports):
         try:
-            results = session(sample.inputs)
-        except RunError as failure:
+            seen.add(description, session(sample.inputs), sample.outputs)
+        except RunError as error:
             # Such as an index that rounding moves out of its table.
-            text = f"the network fails on {description} once its tensors are rounded to FP16: {failure}"
+            text = f"the network fails on {description} once its tensors are rounded to FP16: {error}"
             return Result("fails in FP16", warnings=[text])
-        for index, name in enumerate(found.tensors):
-            size = max(0.0, float(results[rounding.peak(name)]))
-            peaks[name] = max(peaks[name], size)
-            if size >= OVERFLOW:
-                overflows.append((index, name, size, description))
-                # The tensors after it are computed from an infinity.
-                break
-        for name, expected in sample.outputs.items():
-            same_shape = results[name].shape == expected.shape
-            error = compare.error(results[name], expected) if same_shape else 1.0
-            errors[name] = max(errors.get(name, 0.0), error)
-    return _result(Origins(job.inputs["source"]), found, peaks, errors, min(overflows, default=None))
+
+    origins = Origins(job.inputs["source"])
+    facts = _facts(origins, found, seen)
+    first = facts["first_overflow"]
+    summary = f'"{first}" overflows' if first else f"no overflow, rounding error {seen.error:.2g}"
+    return Result(f"simulated: {summary}", warnings=list(_warnings(origins, found, seen)), facts=facts)
 
 
 def _cases(job: Job, ports: list[Port]) -> Iterator[tuple[str, Sample]]:
-    """The reference's samples, then the ends of an image's range, which noise stays far from."""
+    """The reference's samples, then the two ends of a feed's range: noise averages out in a sum."""
+    ends: dict[str, list[float]] = {port.name: [] for port in ports if port.name in job.options["images"]}
+    ends |= {port.name: [0, 255] for port in ports if port.dtype == "uint8"}
     last = None
     for number, sample in enumerate(samples.stream(job.inputs["reference"]), 1):
         if sample.fits(ports):
             last = sample
+            for name, values in ends.items():
+                values += sample.inputs[name].min(), sample.inputs[name].max()
             yield f"sample {number}", sample
-    images = [port.name for port in ports if port.name in job.options["images"] or port.dtype == "uint8"]
-    if last and images:
-        for colour, value in (("white", 255), ("black", 0)):
-            flat = {name: np.full_like(last.inputs[name], value) for name in images}
+    if last and ends:
+        for colour, pick in (("white", max), ("black", min)):
+            flat = {name: np.full_like(last.inputs[name], pick(values)) for name, values in ends.items()}
             yield f"an all-{colour} input", Sample({**last.inputs, **flat})
 
 
-def _result(
-    origins: Origins,
-    found: rounding.Rounded,
-    peaks: Mapping[str, float],
-    errors: Mapping[str, float],
-    overflow: tuple[int, str, float, str] | None,
-) -> Result:
-    error = max(errors.values(), default=0.0)
-    warnings = []
-    if overflow:
-        _, name, size, description = overflow
-        warnings.append(
-            f"{_tensor(origins, name)} is the first tensor to overflow FP16: it reaches {size:.3g} on "
-            f"{description}, and the device stops at 65504. Scale the values down before it."
+def _warnings(origins: Origins, found: rounding.Rounded, seen: Observed) -> Iterator[str]:
+    if name := seen.first_overflow:
+        yield (
+            f"{_tensor(origins, name)} is the first tensor to overflow FP16: it reaches "
+            f"{seen.peaks[name]:.3g} on {seen.overflows[name]}, and the device stops at 65504. "
+            "Scale the values down before it."
         )
-    elif error > NOTABLE:
-        output = max(errors, key=errors.__getitem__)
-        effect = f"by {error:.0%}" if math.isfinite(error) else "to NaN"
-        warnings.append(f'rounding to FP16 changes the output "{output}" {effect}.')
-    if found.vanished:
-        warnings.append(
-            f"FP16 turns these constants into 0: {_constants(origins, found.vanished)}. "
-            f"One that guards a division or a root must be at least {rounding.SMALLEST:.2g}."
+    elif seen.error > NOTABLE:
+        output = max(seen.errors, key=seen.errors.__getitem__)
+        effect = f"by {seen.error:.0%}" if math.isfinite(seen.error) else "to NaN"
+        yield f'rounding to FP16 changes the output "{output}" {effect}.'
+    # A guard fails on inputs that no sample may have. Weights that vanish matter only if the error shows it.
+    vanished = {
+        name: size for name, size in found.vanished.items() if name in found.guards or seen.error > NOTABLE
+    }
+    if vanished:
+        yield (
+            f"FP16 turns these constants into 0: {_constants(origins, vanished)}. "
+            f"To survive, a constant must be at least {rounding.SMALLEST:.2g}."
         )
     if found.clipped:
-        warnings.append(f"FP16 cuts these constants to 65504: {_constants(origins, found.clipped)}.")
+        yield f"FP16 cuts these constants to 65504: {_constants(origins, found.clipped)}."
 
+
+def _facts(origins: Origins, found: rounding.Rounded, seen: Observed) -> dict[str, Any]:
     largest: dict[str, float] = {}
-    for name in sorted(peaks, key=peaks.__getitem__, reverse=True):
-        largest.setdefault(origins.tensor(name), peaks[name])
-    first = origins.tensor(overflow[1]) if overflow else None
-    facts = {
-        "first_overflow": first,
-        "error": _figure(error),
-        "outputs": {name: _figure(value) for name, value in errors.items()},
+    for name in sorted(seen.peaks, key=seen.peaks.__getitem__, reverse=True):
+        largest.setdefault(origins.tensor(name), seen.peaks[name])
+    return {
+        "first_overflow": seen.first_overflow and origins.tensor(seen.first_overflow),
+        "error": _figure(seen.error),
+        "outputs": {name: _figure(value) for name, value in seen.errors.items()},
         "largest": [{"tensor": name, "max": _figure(size)} for name, size in list(largest.items())[:LISTED]],
         "underflowing_constants": list(found.vanished),
         "overflowing_constants": list(found.clipped),
     }
-    summary = f'"{first}" overflows' if first else f"no overflow, rounding error {error:.2g}"
-    return Result(f"simulated: {summary}", warnings=warnings, facts=facts)
 
 
 def _tensor(origins: Origins, name: str) -> str:

@@ -12,6 +12,7 @@ from modelbuild.errors import BuildError
 from modelbuild.graph import files, interface, walk
 from modelbuild.graph.interface import Port
 from modelbuild.lazy import onnx
+from modelbuild.verify.compare import computes_in_fp16
 
 TOOLCHAIN = "openvino2021"
 PRECISIONS = {"uint8": "U8", "int32": "I32", "float16": "FP16", "float32": "FP32"}
@@ -67,16 +68,24 @@ def prepare(folder: Path, scratch: Path, feeds: Feeds) -> Network:
         folder / files.MODEL,
         interface.inputs(model),
         interface.outputs(model),
-        has_float16=_has_float16(model),
+        has_float16=computes_in_fp16(model)
+        or any(port.dtype == "float16" for port in interface.outputs(model)),
         has_varying_sizes=any(node.op_type in ("NonMaxSuppression", "NonZero") for node in walk.nodes(model)),
     )
-    images = tuple(port.name for port in network.inputs if feeds.get(port.name, {}).get("layout") == "NHWC")
+    images = tuple(port.name for port in network.inputs if image_layout(port, feeds) == "NHWC")
     separated = _separate_outputs(model)
     for name in images:
         _declare_planar(model, name)
     if separated or images:
         return replace(network, path=files.save(model, scratch), interleaved=images)
     return network
+
+
+def image_layout(port: Port, feeds: Feeds) -> str | None:
+    """NCHW or NHWC. None for an input that the recipe does not preprocess, or that is no image."""
+    if port.name not in feeds or len(port.shape or ()) != 4:
+        return None
+    return feeds[port.name].get("layout", "NCHW")
 
 
 def require_static(network: Network) -> None:
@@ -90,14 +99,6 @@ def require_static(network: Network) -> None:
             f"OpenVINO 2021.4 needs inputs of a fixed size, unlike {', '.join(map(str, dynamic))}. "
             f"Add this under `surgery`, with your sizes:\n- set_shapes: {json.dumps(shapes)}"
         )
-
-
-def _has_float16(model: onnx.ModelProto) -> bool:
-    types = {value.type.tensor_type.elem_type for value in model.graph.input}
-    types.update(
-        setting.i for node in walk.nodes(model) for setting in node.attribute if setting.name == "to"
-    )
-    return onnx.TensorProto.FLOAT16 in types
 
 
 def _separate_outputs(model: onnx.ModelProto) -> bool:

@@ -12,8 +12,6 @@ LARGEST = 65504.0
 SMALLEST = 2.0**-14
 """The least normal number. The compiler rounds a constant below it to it or, below half of it, to 0."""
 
-ADDENDS = {"Add": 0, "Sub": 0, "Conv": 2, "ConvTranspose": 2, "Gemm": 2}
-"""The index from which an operator's inputs are only added."""
 NORMALISATION = ["Sqrt", "Add", "ReduceMean", "Pow", "Sub"]
 """What a layer norm divides by, from the last node back."""
 
@@ -25,7 +23,9 @@ class Rounded:
     tensors: list[str] = field(default_factory=list)
     """The float tensors, in the order in which they are computed."""
     vanished: dict[str, float] = field(default_factory=dict)
-    """Constants of which most values become 0, with the largest that does. Biases are left out."""
+    """Constants of which most values become 0, with the largest that does."""
+    guards: set[str] = field(default_factory=set)
+    """Those among them that are one number throughout, unlike trained weights that happen to be next to 0."""
     clipped: dict[str, float] = field(default_factory=dict)
     """Constants with finite values beyond FP16's range, with the largest."""
 
@@ -62,10 +62,9 @@ def _round_constants(graph: onnx.GraphProto, live: set[str], fused: set[str], fo
         if not live.isdisjoint(node.output)
         for name in walk.reads(node)[: 1 if node.op_type in ("Resize", "Upsample") else None]
     }
-    factors = {name for node in graph.node for name in node.input[: ADDENDS.get(node.op_type)]}
     for name, tensor in constants.items():
         if tensor.data_type == onnx.TensorProto.FLOAT and name in data and name not in fused:
-            _round_constant(name, tensor, found, only_added=name not in factors)
+            _round_constant(name, tensor, found)
 
 
 def _round_tensors(graph: onnx.GraphProto, names: set[str], found: Rounded) -> None:
@@ -118,7 +117,7 @@ def _watch(name: str, exact: str, rounded: str) -> list[onnx.NodeProto]:
     ]
 
 
-def _round_constant(name: str, tensor: onnx.TensorProto, found: Rounded, only_added: bool) -> None:
+def _round_constant(name: str, tensor: onnx.TensorProto, found: Rounded) -> None:
     values = onnx.numpy_helper.to_array(tensor).ravel()
     sizes = np.abs(values)
     if sizes.max(initial=0) > LARGEST:
@@ -128,9 +127,10 @@ def _round_constant(name: str, tensor: onnx.TensorProto, found: Rounded, only_ad
     (small,) = np.nonzero(sizes < SMALLEST)
     survives = sizes[small] >= SMALLEST / 2
     lost = sizes[small[~survives]]
-    # A trained bias that is next to 0 does no harm as 0. A guard is one number throughout.
-    if 2 * np.count_nonzero(lost) > np.count_nonzero(sizes) and not (only_added and np.ptp(values)):
+    if 2 * np.count_nonzero(lost) > np.count_nonzero(sizes):
         found.vanished[name] = float(lost.max())
+        if not np.ptp(values):
+            found.guards.add(name)
     rounded = values.astype(np.float16)
     rounded[small] = np.copysign(survives * SMALLEST, values[small])
     tensor.ClearField("float_data")
