@@ -60,7 +60,10 @@ class Quality:
         return None
 
     def weak(self, floor: float) -> list[Channel]:
-        return [channel for channel in self.channels if channel.snr < floor]
+        """The channels worth a warning. A floor above the default is for outputs, not for each channel."""
+        return [
+            channel for channel in self.channels if channel.snr < min(floor, FLOOR if channel.sure else LOST)
+        ]
 
     def figures(self, floor: float) -> dict[str, Any]:
         """For the manifest. `snr_db` is that of the worst output."""

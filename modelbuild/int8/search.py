@@ -64,7 +64,7 @@ class _Attempt:
 def deliver(
     job: Job, layers: Sequence[Layer], quantize: Quantize, variants: Mapping[str, Quantize] | None = None
 ) -> Result:
-    """Leave in `job.out` the first of `choices` that keeps every channel above the floor.
+    """Leave in `job.out` the first of `choices` that passes with no weak channel.
 
     If none does, the first that is of use is taken, with a warning. `layers` are in graph order.
     `variants` are further ways to quantize, by the words for them, and are tried for each choice.
@@ -167,6 +167,6 @@ def _result(
     if in_float:
         notes = [*notes, f"Stayed in float: {listed(in_float)}."]
     weak = [f"{channel.name} ({channel.snr} dB)" for channel in measured.weak(floor)]
-    warnings = [f"INT8 leaves these channels below {floor:g} dB: {listed(weak, 5)}."] if weak else []
+    warnings = [f"INT8 leaves these channels weak: {listed(weak, 5)}."] if weak else []
     facts = {"float_nodes": in_float, "layers": layers, "size_ratio": round(size / float_size, 3)}
     return Result(", ".join(summary), notes, warnings, figures, facts)

@@ -54,6 +54,7 @@ def deliver(
     """Save the model, if it gives the outputs that `original` gave."""
     path = files.save(model, job.out)
     with explain.first_divergence(original, path):
-        figures = conversion.check(Session(path), samples, model, tolerance, "the conversion to ONNX")
+        what, asked = "the conversion to ONNX", job.options["tolerance"]
+        figures = conversion.check(Session(path), samples, model, tolerance, what, asked)
     summary = f"{len(model.graph.node)} nodes, {compare.verdict(figures)}"
     return Result(summary, verification=figures, facts=interface.describe(model))

@@ -1,7 +1,7 @@
 """Running steps in this process, which is quicker than a build and uses the same tools."""
 
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -89,6 +89,7 @@ def network(tmp_path_factory):
 @pytest.fixture
 def source(tmp_path_factory):
     def convert(step, path):
+        step = replace(step, options={**step.options, "tolerance": None})  # as the planner does
         return run_step(step, {"model": path}, tmp_path_factory.mktemp("é x") / "source")
 
     return convert
