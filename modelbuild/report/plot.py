@@ -4,9 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-FLOOR = 1e-8
-"""Smaller errors, zero among them, are drawn at this level: the scale is logarithmic."""
-
 
 @dataclass(frozen=True)
 class Plot:
@@ -17,9 +14,9 @@ class Plot:
 
 
 def of_errors(errors: Sequence[float]) -> Plot:
-    """The plot of one or more errors, on the fewest whole decades that hold them."""
-    powers = [math.log10(max(error, FLOOR)) for error in errors]
-    low = math.floor(min(powers))
+    """One or more errors, on the fewest whole decades that hold them. Zero is at the bottom."""
+    low = math.floor(math.log10(min(filter(None, errors), default=0.1)))
+    powers = [math.log10(error) if error else low for error in errors]
     high = max(math.ceil(max(powers)), low + 1)
 
     def height(power: float) -> float:

@@ -70,9 +70,8 @@ def snippets(manifest: dict[str, Any]) -> dict[str, str]:
         lines += _image(port, images[port["name"]]) if port["name"] in images else [_tensor(port)]
     return {
         file: "\n".join([*lines, "", runner.format(file=file)])
-        for file in manifest["artifacts"]
         for suffix, runner in RUNNERS.items()
-        if file == manifest["name"] + suffix
+        if (file := manifest["name"] + suffix) in manifest["artifacts"]
     }
 
 
