@@ -15,7 +15,7 @@ from modelbuild.errors import BuildError
     "source",
     required=True,
     type=click.Path(exists=True, path_type=Path),
-    help="An .onnx, a .tflite, a frozen .pb or the folder of a SavedModel.",
+    help="An .onnx, a Model Zoo .tar.gz, a .tflite, a frozen .pb or the folder of a SavedModel.",
 )
 def command(name: str, source: Path) -> None:
     """Draft recipes/NAME.yaml for a model, with its real inputs and outputs.
@@ -26,17 +26,14 @@ def command(name: str, source: Path) -> None:
     from modelbuild.describe.formats.any import describe
     from modelbuild.graph import graphdef
     from modelbuild.recipe import names
-    from modelbuild.store.layout import RECIPES
+    from modelbuild.store import layout
 
     names.check(name)
-    recipes = Path(RECIPES)
-    if not recipes.is_dir():
-        raise BuildError(
-            "there is no recipes/ here. Go to a project's root, or make one with `modelbuild init`."
-        )
+    root = layout.project_root()
+    recipes = root / layout.RECIPES
     for other in recipes.rglob("*"):
         if other.stem == name and other.suffix.lower() in (".yaml", ".yml"):
-            raise BuildError(f"{other.as_posix()} is there already. Choose another name.")
+            raise BuildError(f"{other.relative_to(root).as_posix()} is there already. Choose another name.")
     if source.suffix.lower() in (".pt", ".pth", ".ckpt", ".safetensors", ".py"):
         raise BuildError(
             f"a torch model records no inputs, so nothing can be drafted from {source.name}. "
@@ -45,5 +42,6 @@ def command(name: str, source: Path) -> None:
     source = source.parent if source.name == graphdef.SAVED_MODEL else source
     text = draft.recipe(describe(source), Path(os.path.relpath(source, recipes)).as_posix())
     file = recipes / f"{name}.yaml"
+    recipes.mkdir(exist_ok=True)
     file.write_text(text, encoding="utf-8")
-    click.echo(f"Wrote {file.as_posix()}. Read it, then run `doit build {name}`.")
+    click.echo(f"Wrote {file.relative_to(root).as_posix()}. Read it, then run `doit build {name}`.")

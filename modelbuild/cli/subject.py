@@ -35,8 +35,18 @@ def path_of(subject: str, step: str | None) -> Path:
         raise BuildError(
             f"{subject} is a folder. Name a model in it." if path.is_dir() else f"there is no file {subject}."
         )
-    from modelbuild.build.results import graph_of
+    return _graph(path.stem if is_recipe_file else subject, step or "surgery") / files.MODEL
+
+
+def _graph(name: str, step: str) -> Path:
+    from modelbuild.build.results import graph_of, recipe_of
 
     # Standard output is for the description alone.
     with redirect_stdout(sys.stderr):
-        return graph_of(path.stem if is_recipe_file else subject, step or "surgery") / files.MODEL
+        has_surgery = bool(recipe_of(name).surgery)
+        try:
+            return graph_of(name, step)
+        except BuildError as error:
+            if step == "export" or not has_surgery:
+                raise
+            raise BuildError(f"{error} `--step export` gives the graph before surgery.") from None

@@ -40,6 +40,8 @@ def _files(path: Path) -> dict[str, Path]:
     path = path / graphdef.SAVED_MODEL if path.is_dir() else path
     if path.name.lower().endswith(("blob", ".tar.xz")):
         raise BuildError("Netron cannot read a blob. Build with `keep_ir: true`, and view NAME.myriad.xml.")
+    if path.name.lower().endswith(".tar.gz"):
+        raise BuildError(f"unpack {path.name}, and view the model in it.")
     beside: list[str] = []
     if path.suffix.lower() == ".onnx":
         beside = onnx.side_files(files.load_structure(path))

@@ -11,7 +11,7 @@ from modelbuild.graph.run import Session
 from modelbuild.opset import einsum
 from modelbuild.opset.convert import to_opset
 
-seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
+seeded = settings(max_examples=60)
 one_of = st.sampled_from
 
 

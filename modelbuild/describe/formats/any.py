@@ -10,6 +10,7 @@ from modelbuild.graph import graphdef
 
 FORMATS: dict[str, Callable[[Path], Description]] = {
     ".onnx": onnx.describe,
+    ".tar.gz": onnx.describe_archive,
     ".xml": openvino.describe,
     ".blob": myriad.describe,
     ".superblob": myriad.describe,

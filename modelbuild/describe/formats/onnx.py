@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import fnmatch
 import math
+import tempfile
 from collections import ChainMap
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from modelbuild import archives
 from modelbuild.describe.description import SHOWN, Description, Node, Tensor, elements
 from modelbuild.errors import BuildError
 from modelbuild.graph import files, interface, shapes, walk
@@ -25,6 +28,18 @@ def describe(path: Path) -> Description:
         raise BuildError(
             f"{path.name} is damaged: one of its tensors or attributes cannot be read."
         ) from None
+
+
+def describe_archive(path: Path) -> Description:
+    """An archive of the ONNX Model Zoo."""
+    with tempfile.TemporaryDirectory() as folder:
+        names = archives.unpack(path, Path(folder))
+        models = [name for name in names if fnmatch.fnmatchcase(Path(name).name, "[!.]*.onnx")]
+        if len(models) != 1:
+            raise BuildError(
+                f"{path.name} holds {len(models)} ONNX files. Unpack it, and name the one to read."
+            )
+        return describe(Path(folder, models[0]))
 
 
 def _describe(model: onnx.ModelProto) -> Description:
