@@ -73,20 +73,7 @@ class _Conversion:
 
     def _graph(self, graph: onnx.GraphProto, inferred: onnx.GraphProto, outer: ChainMap[str, Tensor]) -> None:
         b = self._writer
-        scope = outer.new_child()
-        types = {
-            value.name: value.type for value in (*inferred.input, *inferred.value_info, *inferred.output)
-        }
-        for name in (
-            *(value.name for value in graph.input),
-            *(n for node in graph.node for n in node.output),
-        ):
-            scope[name] = Tensor(b, name, types.get(name, onnx.TypeProto()))
-        for sparse in graph.sparse_initializer:
-            scope[sparse.values.name] = Tensor(b, sparse.values.name, onnx.TypeProto())
-        for initializer in graph.initializer:
-            scope[initializer.name] = b.constant(initializer)
-            scope[initializer.name].name = initializer.name
+        scope = outer.new_child(self._declared(graph, inferred))
         nodes = []
         for node, twin in zip(graph.node, inferred.node, strict=True):
             for subgraph, its_twin in zip(walk.subgraphs(node), walk.subgraphs(twin), strict=True):
@@ -103,6 +90,15 @@ class _Conversion:
             graph.initializer.extend(b.constants)
         graph.ClearField("node")
         graph.node.extend(nodes)
+
+    def _declared(self, graph: onnx.GraphProto, inferred: onnx.GraphProto) -> dict[str, Tensor]:
+        """The graph's own tensors, with what is known of them before any node is converted."""
+        b = self._writer
+        types = {each.name: each.type for each in (*inferred.input, *inferred.value_info, *inferred.output)}
+        names = [each.name for each in graph.input] + [each.values.name for each in graph.sparse_initializer]
+        names += [name for node in graph.node for name in node.output]
+        tensors = {name: Tensor(b, name, types.get(name, onnx.TypeProto())) for name in names}
+        return tensors | {each.name: replace(b.constant(each), name=each.name) for each in graph.initializer}
 
     def _node(self, proto: onnx.NodeProto, scope: ChainMap[str, Tensor]) -> None:
         b = self._writer

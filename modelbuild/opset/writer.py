@@ -123,8 +123,8 @@ class Writer:
         for name, value in node.attributes.items():
             if name not in declared:
                 raise Refusal(f"it has no attribute {name} there")
-            kind: Any = declared[name].type.value
-            proto.attribute.append(onnx.helper.make_attribute(name, value, attr_type=kind))
+            kind: Any = declared[name].type
+            proto.attribute.append(onnx.helper.make_attribute(name, value, attr_type=kind.value))
         return proto
 
     def name(self, tensor: Tensor) -> str:

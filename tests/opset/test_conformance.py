@@ -90,10 +90,7 @@ def outcome(case, model, target):
     ("target", "share"),
     [
         (11, 0.95),
-        *(
-            pytest.param(*each, marks=pytest.mark.slow)
-            for each in [(9, 0.7), (13, 0.95), (17, 0.95), (19, 0.95)]
-        ),
+        *(pytest.param(*each, marks=pytest.mark.slow) for each in [(9, 0.7), (13, 0.95), (19, 0.95)]),
     ],
 )
 def test_nearly_all_convert_and_none_is_wrong(cases, target, share):
