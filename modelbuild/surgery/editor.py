@@ -73,10 +73,6 @@ class InPlaceEditor(Editor):
     def model(self) -> onnx.ModelProto:
         """The model that was opened, with the edits written into it."""
         edited, whole = super().model(), self._whole
-        modules = {node.output[0]: node.doc_string for node in walk.nodes(whole) if node.output}
-        for node in walk.nodes(edited):
-            if modules.get(node.output[0]):
-                node.doc_string = modules[node.output[0]]
         self._return_weights(edited)
         for field in ("node", "input", "output", "value_info", "sparse_initializer"):
             whole.graph.ClearField(field)

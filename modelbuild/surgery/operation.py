@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -16,10 +17,12 @@ from modelbuild.graph import files, interface
 from modelbuild.graph.run import RunError, Session
 from modelbuild.lazy import onnx
 from modelbuild.step import Input, Job
+from modelbuild.verify import files as sample_files
 from modelbuild.verify import seeded
 from modelbuild.verify.samples import Runner, Sample, Tensors
 
 T = TypeVar("T")
+MOST_ARRAYS = 3
 
 
 @dataclass
@@ -31,6 +34,8 @@ class Original:
     """The recipe's `verify.sizes`."""
     given: list[Tensors]
     """The inputs of the source's own test data."""
+    arrays: list[Path]
+    """The recipe's samples that are NumPy files, for a model that needs particular inputs."""
     known: list[Sample] | None = None
     """What the check of the step before has computed already."""
 
@@ -55,6 +60,11 @@ class Original:
         try:
             return own + seeded.record(run, ports, self.sizes)
         except BuildError as error:
+            for path in self.arrays[:MOST_ARRAYS]:
+                # They are what the application sends, which need not be what this model takes.
+                with contextlib.suppress(BuildError):
+                    inputs = sample_files.read(path, ports).inputs
+                    own.append(Sample(inputs, run(inputs)))
             if not own:
                 raise RunError(str(error)) from None
             return own

@@ -3,9 +3,10 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 
-from modelbuild.step import Input, Output, Step
+from modelbuild.step import Files, Input, Output, Step, Url
 from modelbuild.surgery import run
 from modelbuild.surgery.item import Item
+from modelbuild.verify.files import ARRAYS
 
 __all__ = ["Item", "step"]
 
@@ -16,11 +17,16 @@ def step(
     sizes: Mapping[str, int] | None,
     tolerance: float | None,
     samples: Output | None,
+    given: Sequence[Input] = (),
 ) -> Step:
-    """The step named `surgery`. `samples` is a folder that may hold the source's own test data."""
+    """The step named `surgery`. `samples` is a folder that may hold the source's own test data.
+
+    `given` is `verify.samples`. Only its NumPy files are read, so new photographs redo no surgery.
+    """
     inputs: dict[str, Input] = {"model": model}
     if samples:
         inputs["samples"] = samples
+    inputs |= {f"{run.ARRAYS} {index}": each for index, each in enumerate(given) if _is_arrays(each)}
     for index, item in enumerate(items):
         need = item.operation.needs()
         if need and not isinstance(need, Output):
@@ -35,3 +41,9 @@ def step(
         tools=("numpy", "onnx", "onnx_graphsurgeon", "onnxruntime", "onnxsim"),
         runs_project_code=any(item.operation.runs_project_code for item in items),
     )
+
+
+def _is_arrays(given: Input) -> bool:
+    if isinstance(given, Url):
+        return (given.member or given.url).endswith(ARRAYS)
+    return isinstance(given, Files) and all(pattern.endswith(ARRAYS) for pattern in given.patterns)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,13 @@ from modelbuild.graph import files, interface, shapes, tidy, walk
 from modelbuild.graph.run import Session
 from modelbuild.lazy import onnx
 from modelbuild.step import Job, Result
-from modelbuild.surgery import noise
 from modelbuild.surgery.item import Item
 from modelbuild.surgery.operation import Context, Original
 from modelbuild.verify import compare, samples
 from modelbuild.verify.samples import Sample, Tensors
 
+ARRAYS = "arrays"
+"""How the job's names begin for the arrays among the recipe's `verify.samples`."""
 IF_MEANT = "If that is meant, write `changes_results: true` beside the step's name."
 
 
@@ -43,14 +44,13 @@ def input_name(index: int) -> str:
 def run(job: Job) -> Result:
     """Leaves model.onnx. The model between two steps need not run, if the second changes results."""
     items = [Item.model_validate(item) for item in job.options["steps"]]
-    original = Original(job.inputs["model"], job.options["sizes"], _given_inputs(job))
+    original = Original(job.inputs["model"], job.options["sizes"], _given_inputs(job), _arrays(job))
     notes, warnings, compared, sizes = [], [], [], []
     for index, item in enumerate(items):
         label, is_last = f"{index + 1} ({item.name})", index == len(items) - 1
         job.progress(f"step {label}")
-        edited = Original(
-            job.out if is_last else job.scratch / f"edited{index}", original.sizes, original.given
-        )
+        folder = job.out if is_last else job.scratch / f"edited{index}"
+        edited = replace(original, folder=folder, known=None)
         context = Context(original, item.changes_results, job, job.inputs.get(input_name(index)))
         try:
             applied = _apply(item, context, edited.folder)
@@ -83,14 +83,16 @@ def _given_inputs(job: Job) -> list[Tensors]:
     return [sample.inputs for sample in samples.stream(folder)]
 
 
+def _arrays(job: Job) -> list[Path]:
+    given = (path for name, path in job.inputs.items() if name.startswith(ARRAYS))
+    return [file for path in given for file in (sorted(path.rglob("*.np[yz]")) if path.is_dir() else [path])]
+
+
 def _apply(item: Item, context: Context, folder: Path) -> Applied:
     model = files.load(context.original.folder)
     before = _operators(model)
-    tolerance = context.job.options["tolerance"]
-    if tolerance is None:
-        halved = any(tensor.data_type == onnx.TensorProto.FLOAT16 for tensor in walk.tensors(model))
-        halved |= any(port.dtype == "float16" for port in interface.outputs(model))
-        tolerance = compare.FP16 if halved else compare.FP32
+    own = compare.FP16 if compare.computes_in_fp16(model) else compare.FP32
+    tolerance = context.job.options["tolerance"] or own
     edit = item.operation.apply(model, context)
     del model
     tidy.tidy(edit.model)
@@ -109,12 +111,6 @@ def _compare(applied: Applied, context: Context, edited: Original) -> dict[str, 
         return None
     session = Session(edited.folder)
     edited.known = [Sample(sample.inputs, session(sample.inputs)) for sample in expected]
-    expected, drowned = noise.set_aside(expected, edited.known, session, applied.tolerance)
-    applied.warnings.extend(
-        f'on some samples the output "{name}" was not compared: it differs, but by no more than '
-        "the model's own rounding noise."
-        for name in drowned
-    )
     if not any(sample.outputs for sample in expected):
         return None
     results = iter(edited.known)

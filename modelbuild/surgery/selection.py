@@ -5,7 +5,7 @@ from __future__ import annotations
 import fnmatch
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, model_validator
 
 from modelbuild.errors import BuildError, closest, listed
 from modelbuild.graph import walk
@@ -19,9 +19,9 @@ Node = Any
 class Selection(Options):
     """Nodes, in subgraphs too. With both keys, a node must match both."""
 
-    op: Many[str] = Field(default_factory=list)
+    op: Many[str] = []
     """Operators, such as `Conv`."""
-    name: Many[str] = Field(default_factory=list)
+    name: Many[str] = []
     """Names or globs. A node with no name goes by that of its first output."""
 
     @model_validator(mode="after")

@@ -66,7 +66,9 @@ def operate(tmp_path_factory):
             onnx.save(parse(other, opset), folders["other"] / "model.onnx")
         steps = yaml.safe_load(textwrap.dedent(steps)) if isinstance(steps, str) else steps
         step = plan.step(list(map(plan.Item.model_validate, steps)), Output("source"), sizes, None, None)
-        inputs = {"model": folders["model"]} | {input_name(i): folders["other"] for i in range(len(steps))}
+        inputs = {"model": folders["model"]} | {
+            input_name(i): folders["other"] / "model.onnx" for i in range(len(steps))
+        }
         options = json.loads(json.dumps(step.options, allow_nan=False))
         result = step.function(Job(options, inputs, folders["out"], folders["scratch"]))
         model = onnx.load(folders["out"] / "model.onnx")

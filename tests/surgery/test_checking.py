@@ -98,18 +98,6 @@ def test_a_step_on_a_model_that_does_not_run_is_not_called_checked(operate, mode
     assert "nothing could be compared" in operate(model, "[extract: {inputs: b}]").warnings
 
 
-def test_rounding_noise_is_not_taken_for_a_change_nor_a_change_for_noise(operate):
-    # Zero but for rounding, as a saturated detector's scores are.
-    graph = """g (float[1,64] x) => (float[1,64] y, float[1,64] z) <float three = {3}> {
-        a = Mul(x, x)  b = Div(a, three)  c = Mul(b, three)  [last] y = Sub(c, a)  z = Neg(x)
-    }"""
-    done = operate(graph, "[replace: {nodes: last, fragment: '(c, a) => (y) { y = Sub(a, c) }'}]")
-    assert 'output "y" was not compared' in done.warnings
-    with pytest.raises(BuildError, match='changes the output "y"'):
-        fragment = "(c, a) => (y) <float k = {0.00005}> { d = Sub(c, a)  y = Add(d, k) }"
-        operate(graph, [{"replace": {"nodes": "last", "fragment": fragment}}])
-
-
 def test_edits_keep_the_ir_version_the_metadata_and_each_nodes_module(operate, model_of):
     model = model_of(RELU, opset=11)
     model.ir_version = 6

@@ -8,10 +8,11 @@ from pydantic import model_validator
 
 from modelbuild.errors import BuildError, listed
 from modelbuild.graph import interface, tidy, walk
-from modelbuild.graph.run import RunError, Session
+from modelbuild.graph.run import RunError
 from modelbuild.lazy import onnx
 from modelbuild.options import Many, Options
 from modelbuild.surgery import declarations, names
+from modelbuild.surgery.interpreter import Interpreter
 from modelbuild.surgery.operation import Context, Edit, Operation
 from modelbuild.verify.samples import Sample
 
@@ -40,7 +41,7 @@ class Extract(Options, Operation):
         declarations.set_outputs(model, [*outputs, *cuts], context.original)
         edit = Edit(model, expected=[])
         try:
-            whole = context.original.record(Session(model), interface.inputs(model))
+            whole = context.original.record(Interpreter(model), interface.inputs(model))
         except RunError as error:
             whole = []
             edit.warnings.append(f"nothing could be compared, since the original does not run: {error}")

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import posixpath
+import tempfile
 from pathlib import Path
 from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from modelbuild.errors import BuildError, closest, listed
-from modelbuild.graph import files, interface, tidy, walk
+from modelbuild.graph import files, interface, side_files, tidy, walk
 from modelbuild.graph.interface import Port
 from modelbuild.graph.run import Session
 from modelbuild.lazy import onnx as onnx_library
@@ -30,7 +32,7 @@ class Merge(Options, Operation):
     """A recipe, whose graph is taken after its surgery and without its preprocessing."""
     onnx: Location | None = None
     """An ONNX file."""
-    connect: dict[str, Many[str]] = Field(default_factory=dict)
+    connect: dict[str, Many[str]] = {}
     """`{OUTPUT: INPUT}`, from either model to the other. When left out, equal names are connected."""
 
     @model_validator(mode="after")
@@ -43,15 +45,15 @@ class Merge(Options, Operation):
         return self.onnx.input(("onnx",)) if self.onnx else RecipeGraph(str(self.recipe), ("recipe",))
 
     def apply(self, model: onnx_library.ModelProto, context: Context) -> Edit:
-        assert context.input
-        other, notes = files.load(context.input), []
+        path = self._other(context)
+        other, notes = files.load(path), []
         if interface.opset(other) != interface.opset(model) or other.functions:
             model, other, notes = _in_one_opset(model, other)
         tidy.tidy(model)
         tidy.tidy(other)
         is_first, links = self._direction(model, other)
         first, second = (model, other) if is_first else (other, model)
-        paths = (context.original.folder, context.input)[:: 1 if is_first else -1]
+        paths = (context.original.folder, path)[:: 1 if is_first else -1]
         _join(first, second, links)
         del model, other, second
         declarations.refresh(first, context.original)
@@ -59,6 +61,19 @@ class Merge(Options, Operation):
             return Edit(first, notes)
         run = _in_turn(*paths, links, [port.name for port in interface.outputs(first)])
         return Edit(first, notes, expected=context.original.record(run, interface.inputs(first)))
+
+    def _other(self, context: Context) -> Path:
+        """The other model's file, or a folder that holds it."""
+        assert context.input
+        if not self.onnx or not any(files.external_tensors(files.load_structure(context.input))):
+            return context.input
+        beside = posixpath.dirname(self.onnx.url.partition("?")[0])
+        folder = Path(tempfile.mkdtemp(dir=context.job.scratch))
+        link = side_files.gather(
+            context.input, lambda name: context.job.download(posixpath.join(beside, name)), folder
+        )
+        # onnxruntime refuses side files that are links.
+        return files.save(files.load(link), folder / "whole")
 
     def _direction(
         self, ours: onnx_library.ModelProto, theirs: onnx_library.ModelProto

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from modelbuild.errors import BuildError
 from modelbuild.lazy import gs, onnx
@@ -22,7 +22,7 @@ class Python(Options, Operation):
 
     function: Function
     """FILE:CALLABLE or MODULE:CALLABLE. It is given the graph, then `args`."""
-    args: dict[str, Plain] = Field(default_factory=dict)
+    args: dict[str, Plain] = {}
     """Keyword arguments."""
 
     @model_validator(mode="before")

@@ -9,10 +9,10 @@ from pydantic import BeforeValidator, Field
 from modelbuild.errors import BuildError, listed
 from modelbuild.graph import interface, tidy, walk
 from modelbuild.graph.interface import Port
-from modelbuild.graph.run import Session
 from modelbuild.lazy import np, onnx
 from modelbuild.scalar import plain
 from modelbuild.surgery import baked, declarations, names
+from modelbuild.surgery.interpreter import Interpreter
 from modelbuild.surgery.operation import Bare, Context, Edit, Operation
 from modelbuild.surgery.resized import UNNAMED, Resized
 from modelbuild.verify.samples import Sample, Tensors
@@ -90,13 +90,12 @@ def _resize(edit: Edit, ports: list[Port], context: Context) -> None:
 
 
 def _expected(model: onnx.ModelProto, resized: Resized, drawn: list[Tensors]) -> list[Sample]:
-    session = None
+    run = Interpreter(model)
     samples = []
     for inputs in drawn:
         outputs = resized.as_it_is(inputs)
         if outputs is None:
-            session = session or Session(model)
-            shapes = {name: np.shape(value) for name, value in session(inputs).items()}
+            shapes = {name: np.shape(value) for name, value in run(inputs).items()}
             outputs = resized.item_by_item(inputs, shapes)
         samples.append(Sample(inputs, outputs))
     return samples

@@ -14,9 +14,9 @@ from modelbuild.surgery.operation import Context, Edit, Operation
 class Simplify(Options, Operation):
     """Folds constants, fuses nodes and drops those that do nothing, with onnxsim."""
 
-    skip: Many[str] = []  # noqa: RUF012
+    skip: Many[str] = []
     """Passes to leave out, by their names in onnx-optimizer, such as `fuse_bn_into_conv`."""
-    passes: Many[str] = []  # noqa: RUF012
+    passes: Many[str] = []
     """Passes to run beside the default ones, such as `replace_einsum_with_matmul` or `fuse_layer_norm`."""
     max_growth: ByteSize = ByteSize(simplify.MAX_GROWTH)
     """By how much folding may grow the file: bytes, or a size such as `4MB`."""
