@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,7 +12,7 @@ from typing import ClassVar, Generic, TypeVar
 from pydantic import ConfigDict, RootModel
 
 from modelbuild.errors import BuildError
-from modelbuild.graph import files, interface
+from modelbuild.graph import interface
 from modelbuild.graph.run import RunError, Session
 from modelbuild.lazy import onnx
 from modelbuild.step import Input, Job
@@ -36,12 +35,10 @@ class Original:
     """The inputs of the source's own test data."""
     arrays: list[Path]
     """The recipe's samples that are NumPy files, for a model that needs particular inputs."""
+    inputs: list[interface.Port] = field(default_factory=list)
+    """Filled in when the model is first read."""
     known: list[Sample] | None = None
     """What the check of the step before has computed already."""
-
-    @functools.cached_property
-    def inputs(self) -> list[interface.Port]:
-        return interface.inputs(files.load_structure(self.folder / files.MODEL))
 
     def samples(self) -> list[Sample]:
         """Inputs, and what onnxruntime makes of them. Raises RunError if it cannot run the model."""

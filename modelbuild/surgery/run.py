@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import shutil
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -16,7 +17,7 @@ from modelbuild.step import Job, Result
 from modelbuild.surgery.item import Item
 from modelbuild.surgery.operation import Context, Original
 from modelbuild.verify import compare, samples
-from modelbuild.verify.samples import Sample, Tensors
+from modelbuild.verify.samples import Sample
 
 ARRAYS = "arrays"
 """How the job's names begin for the arrays among the recipe's `verify.samples`."""
@@ -27,6 +28,7 @@ IF_MEANT = "If that is meant, write `changes_results: true` beside the step's na
 class Applied:
     """What is kept of an edit once its model is on disk and out of memory."""
 
+    edited: Original
     before: Counter[str]
     after: Counter[str]
     tolerance: float
@@ -38,28 +40,26 @@ class Applied:
 
 def input_name(index: int) -> str:
     """The job's name for what the step at `index` needs."""
-    return f"step{index + 1}"
+    return f"surgery {index + 1}"
 
 
 def run(job: Job) -> Result:
-    """Leaves model.onnx. The model between two steps need not run, if the second changes results."""
+    """Leaves model.onnx. The model after a step that changes results need only run if it is the last."""
     items = [Item.model_validate(item) for item in job.options["steps"]]
-    original = Original(job.inputs["model"], job.options["sizes"], _given_inputs(job), _arrays(job))
+    original = _source(job)
     notes, warnings, compared, sizes = [], [], [], []
     for index, item in enumerate(items):
         label, is_last = f"{index + 1} ({item.name})", index == len(items) - 1
         job.progress(f"step {label}")
-        folder = job.out if is_last else job.scratch / f"edited{index}"
-        edited = replace(original, folder=folder, known=None)
         context = Context(original, item.changes_results, job, job.inputs.get(input_name(index)))
         try:
-            applied = _apply(item, context, edited.folder)
-            figures = None if item.changes_results else _compare(applied, context, edited)
+            applied = _apply(item, context, job.out if is_last else job.scratch / f"edited{index}")
+            gc.collect()  # onnx-graphsurgeon's graphs are cycles, which hold on to the weights
+            figures = None if item.changes_results else _compare(applied, context)
             if not figures and (is_last or not item.changes_results):
-                edited.samples()
+                applied.edited.samples()
         except BuildError as error:
-            key = ("surgery", index, item.name, *error.key)
-            raise BuildError(f"surgery {label}: {error}", key) from None
+            raise BuildError(str(error), ("surgery", index, item.name, *error.key)) from None
         outcome = "changes results" if item.changes_results else "runs, not compared"
         notes.append(f"{label}: {_difference(applied)}; {compare.verdict(figures) if figures else outcome}")
         notes += [f"{label}: {note}" for note in applied.notes]
@@ -68,7 +68,7 @@ def run(job: Job) -> Result:
         sizes += [applied.before.total(), applied.after.total()]
         if index:
             shutil.rmtree(original.folder)
-        original = edited
+        original = applied.edited
     worst = max(compared, key=lambda figures: figures["error"], default={})
     summary = f"{sizes[0]} -> {sizes[-1]} nodes"
     if len(compared) == len(items):
@@ -76,62 +76,69 @@ def run(job: Job) -> Result:
     return Result(summary, notes, warnings, worst, applied.ports)
 
 
-def _given_inputs(job: Job) -> list[Tensors]:
+def _source(job: Job) -> Original:
     folder = job.inputs.get("samples")
-    if folder is None or not (folder / samples.INDEX).exists():
-        return []
-    return [sample.inputs for sample in samples.stream(folder)]
-
-
-def _arrays(job: Job) -> list[Path]:
+    own = samples.load(folder) if folder and (folder / samples.INDEX).exists() else []
     given = (path for name, path in job.inputs.items() if name.startswith(ARRAYS))
-    return [file for path in given for file in (sorted(path.rglob("*.np[yz]")) if path.is_dir() else [path])]
+    arrays = [
+        file for path in given for file in (sorted(path.rglob("*.np[yz]")) if path.is_dir() else [path])
+    ]
+    return Original(job.inputs["model"], job.options["sizes"], [sample.inputs for sample in own], arrays)
 
 
 def _apply(item: Item, context: Context, folder: Path) -> Applied:
-    model = files.load(context.original.folder)
+    original = context.original
+    model = files.load(original.folder)
+    original.inputs = interface.inputs(model)
     before = _operators(model)
-    own = compare.FP16 if compare.computes_in_fp16(model) else compare.FP32
-    tolerance = context.job.options["tolerance"] or own
+    own_tolerance = compare.FP16 if compare.computes_in_fp16(model) else compare.FP32
     edit = item.operation.apply(model, context)
     del model
     tidy.tidy(edit.model)
     # A fault that the source came with is for `repair`, and not this step's doing.
-    if (problem := shapes.problem(edit.model)) and not shapes.problem(files.load(context.original.folder)):
+    if (problem := shapes.problem(edit.model)) and not shapes.problem(files.load(original.folder)):
         raise BuildError(f"the edited model is not valid ONNX: {problem[:600]}")
     files.save(edit.model, folder)
-    ports = interface.describe(edit.model)
-    return Applied(before, _operators(edit.model), tolerance, ports, edit.notes, edit.warnings, edit.expected)
+    return Applied(
+        replace(original, folder=folder, inputs=interface.inputs(edit.model), known=None),
+        before,
+        _operators(edit.model),
+        context.job.options["tolerance"] or own_tolerance,
+        interface.describe(edit.model),
+        edit.notes,
+        edit.warnings,
+        edit.expected,
+    )
 
 
-def _compare(applied: Applied, context: Context, edited: Original) -> dict[str, Any] | None:
+def _compare(applied: Applied, context: Context) -> dict[str, Any] | None:
     """The figures of the comparison, or None if there is nothing to compare."""
-    expected = _kept(applied, context, edited) if applied.expected is None else applied.expected
+    expected = _kept(applied, context) if applied.expected is None else applied.expected
     if not expected:
         return None
-    session = Session(edited.folder)
-    edited.known = [Sample(sample.inputs, session(sample.inputs)) for sample in expected]
+    session = Session(applied.edited.folder)
+    actual = applied.edited.known = [Sample(sample.inputs, session(sample.inputs)) for sample in expected]
     if not any(sample.outputs for sample in expected):
         return None
-    results = iter(edited.known)
+    results = iter(actual)
     try:
         return compare.check(lambda _: next(results).outputs, expected, applied.tolerance, "the step")
     except compare.Mismatch as mismatch:
         raise BuildError(f"{mismatch} {IF_MEANT}") from None
 
 
-def _kept(applied: Applied, context: Context, edited: Original) -> list[Sample]:
+def _kept(applied: Applied, context: Context) -> list[Sample]:
     """The original's samples, narrowed to the inputs and outputs that remain."""
-    recorded = context.samples()
-    fitting = [sample for sample in recorded if sample.fits(edited.inputs)]
+    inputs = applied.edited.inputs
+    fitting = [sample for sample in context.samples() if sample.fits(inputs)]
     if not fitting:
-        raise BuildError(f"the step changes the inputs, to {listed(map(str, edited.inputs))}. {IF_MEANT}")
-    remaining = [port["name"] for port in applied.ports["outputs"] if port["name"] in recorded[0].outputs]
+        raise BuildError(f"the step changes the inputs, to {listed(map(str, inputs))}. {IF_MEANT}")
+    remaining = [port["name"] for port in applied.ports["outputs"] if port["name"] in fitting[0].outputs]
     if not remaining:
         applied.warnings.append("no output keeps its name, so no result could be compared.")
     return [
         Sample(
-            {port.name: sample.inputs[port.name] for port in edited.inputs},
+            {port.name: sample.inputs[port.name] for port in inputs},
             {name: sample.outputs[name] for name in remaining},
         )
         for sample in fitting

@@ -20,10 +20,13 @@ def recipe(project, name, surgery, source="net.onnx", more=""):
     )
 
 
-def test_a_misspelt_tensor_is_reported_with_its_line_and_the_closest_names(project):
+def test_a_failure_is_reported_with_its_step_and_its_line(project):
     project.onnx("recipes/net.onnx", NET)
     recipe(project, "net", "  - simplify\n  - extract:\n      inputs: [x]\n      outputs: [hiden]")
-    project.build().fails("recipes/net.yaml:7", "surgery 2 (extract)", '"hiden"', "Closest: hidden")
+    recipe(project, "lossy", "  - remove_nodes: {nodes: last}")
+    run = project.build("--continue")
+    run.fails("recipes/lossy.yaml:4", "surgery 1 (remove_nodes)", 'changes the output "y"')
+    run.fails("recipes/net.yaml:7", "surgery 2 (extract", '"hiden"', "Closest: hidden")
 
 
 def test_every_form_of_option_comes_through_a_recipe_file(project):

@@ -15,7 +15,7 @@ RELU = """g (float[2,3] x) => (float[2,3] y, float[2,3] z) {
 
 def test_a_step_that_changes_results_fails_naming_itself_and_the_output(operate):
     # Only a negative input shows this one.
-    with pytest.raises(BuildError, match=r'surgery 2 \(remove_nodes\).*output "y".*changes_results') as error:
+    with pytest.raises(BuildError, match=r'changes the output "y".*changes_results') as error:
         operate(RELU, "[simplify, remove_nodes: {nodes: {op: Relu}}]")
     assert error.value.key == ("surgery", 1, "remove_nodes")
 
@@ -30,7 +30,7 @@ def test_a_step_that_says_so_may_change_results(operate, signed):
 
 def test_a_model_must_still_be_valid_after_a_step_that_changes_results(operate):
     steps = "[{set_attribute: {nodes: {op: Softmax}, name: axis, value: 5}, changes_results: true}]"
-    with pytest.raises(BuildError, match=r"surgery 1 \(set_attribute\).*axis"):
+    with pytest.raises(BuildError, match="not valid ONNX.*axis"):
         operate("g (float[2,3] x) => (float[2,3] y) { y = Softmax(x) }", steps)
 
 

@@ -43,7 +43,7 @@ def test_a_repair_that_loads_but_computes_something_else_is_caught(operate, monk
         return True
 
     monkeypatch.setattr(operators, "spatial_batch_norm", careless)
-    with pytest.raises(BuildError, match=r'surgery 1 \(repair\).*changes the output "y"'):
+    with pytest.raises(BuildError, match='changes the output "y"'):
         operate(BATCH_NORM, "[repair]", opset=8)
 
 
