@@ -57,9 +57,9 @@ def mend(
     mended = []
     for node, builder in editor.nodes():
         if node.outputs[0].name in corrected:
-            inputs = list(node.inputs)
-            inputs[TARGET[node.op]] = writer.target(node, builder)
-            rewire(node, inputs)
+            operands = list(node.inputs)
+            operands[TARGET[node.op]] = writer.target(node, builder)
+            rewire(node, operands)
             node.attrs.pop("allowzero", None)
             mended.append(label(node))
     editor.model()

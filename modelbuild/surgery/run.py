@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from modelbuild.diff.explain import first_divergence
 from modelbuild.errors import BuildError, listed
 from modelbuild.graph import files, interface, shapes, tidy, walk
 from modelbuild.graph.run import Session
@@ -21,6 +22,8 @@ from modelbuild.verify.samples import Sample
 
 ARRAYS = "arrays"
 """How the job's names begin for the arrays among the recipe's `verify.samples`."""
+WORTH_COLLECTING = 50_000_000
+"""Bytes of weights. A collection takes a tenth of a second or more in a worker that has imported torch."""
 IF_MEANT = "If that is meant, write `changes_results: true` beside the step's name."
 
 
@@ -54,7 +57,7 @@ def run(job: Job) -> Result:
         context = Context(original, item.changes_results, job, job.inputs.get(input_name(index)))
         try:
             applied = _apply(item, context, job.out if is_last else job.scratch / f"edited{index}")
-            gc.collect()  # onnx-graphsurgeon's graphs are cycles, which hold on to the weights
+            _release(original)
             figures = None if item.changes_results else _compare(applied, context)
             if not figures and (is_last or not item.changes_results):
                 applied.edited.samples()
@@ -111,6 +114,12 @@ def _apply(item: Item, context: Context, folder: Path) -> Applied:
     )
 
 
+def _release(original: Original) -> None:
+    """onnx-graphsurgeon's graphs are cycles, which hold on to the weights until they are collected."""
+    if sum(file.stat().st_size for file in original.folder.iterdir()) > WORTH_COLLECTING:
+        gc.collect()
+
+
 def _compare(applied: Applied, context: Context) -> dict[str, Any] | None:
     """The figures of the comparison, or None if there is nothing to compare."""
     expected = _kept(applied, context) if applied.expected is None else applied.expected
@@ -122,9 +131,10 @@ def _compare(applied: Applied, context: Context) -> dict[str, Any] | None:
         return None
     results = iter(actual)
     try:
-        return compare.check(lambda _: next(results).outputs, expected, applied.tolerance, "the step")
+        with first_divergence(context.original.folder, applied.edited.folder):
+            return compare.check(lambda _: next(results).outputs, expected, applied.tolerance, "the step")
     except compare.Mismatch as mismatch:
-        raise BuildError(f"{mismatch} {IF_MEANT}") from None
+        raise BuildError(f"{mismatch}\n{IF_MEANT}") from None
 
 
 def _kept(applied: Applied, context: Context) -> list[Sample]:

@@ -11,7 +11,7 @@ import yaml
 
 from modelbuild.step import Job, Output, Result
 from modelbuild.surgery import plan
-from modelbuild.surgery.run import input_name
+from modelbuild.surgery.run import ARRAYS, input_name
 
 
 def parse(graph, opset=13):
@@ -57,7 +57,7 @@ def operate(tmp_path_factory):
     counter = itertools.count()
     root = tmp_path_factory.mktemp("surgery")
 
-    def operate(graph, steps, *, opset=13, other=None, sizes=None):
+    def operate(graph, steps, *, opset=13, other=None, arrays=None):
         folders = {name: root / f"{next(counter)}" for name in ("model", "other", "out", "scratch")}
         for folder in folders.values():
             folder.mkdir()
@@ -65,10 +65,12 @@ def operate(tmp_path_factory):
         if other is not None:
             onnx.save(parse(other, opset), folders["other"] / "model.onnx")
         steps = yaml.safe_load(textwrap.dedent(steps)) if isinstance(steps, str) else steps
-        step = plan.step(list(map(plan.Item.model_validate, steps)), Output("source"), sizes, None, None)
+        step = plan.step(list(map(plan.Item.model_validate, steps)), Output("source"), {}, None, None)
         inputs = {"model": folders["model"]} | {
             input_name(i): folders["other"] / "model.onnx" for i in range(len(steps))
         }
+        if arrays is not None:
+            inputs[f"{ARRAYS} 0"] = arrays
         options = json.loads(json.dumps(step.options, allow_nan=False))
         result = step.function(Job(options, inputs, folders["out"], folders["scratch"]))
         model = onnx.load(folders["out"] / "model.onnx")

@@ -13,10 +13,10 @@ def output(project, name):
     return onnxruntime.InferenceSession(project.artifact(name, f"{name}.onnx")).run(None, {"x": X})[0]
 
 
-def recipe(project, name, surgery, source="net.onnx", more=""):
+def recipe(project, name, surgery, source="net.onnx"):
     project.write(
         f"recipes/{name}.yaml",
-        f"source: {{onnx: {source}}}\ntargets: {{onnx: }}\nsurgery:\n{surgery}\n{more}",
+        f"source: {{onnx: {source}}}\ntargets: {{onnx: }}\nsurgery:\n{surgery}",
     )
 
 
@@ -107,11 +107,3 @@ def test_a_merged_recipe_is_a_real_dependency_and_a_merged_file_brings_its_weigh
     project.write("recipes/w.bin", np.float32([0, 0, 1]).tobytes())
     project.build("both").ok()
     assert output(project, "both").tolist() == [[3, 6, 1]]
-
-
-def test_a_model_that_needs_particular_inputs_is_checked_on_the_recipes_samples(project):
-    graph = "net (float[6] x, int64[2] size) => (float[?,?] y) { a = Identity(x)  y = Reshape(a, size) }"
-    project.onnx("recipes/net.onnx", HEADER + graph.replace("[6]", "[143]"))
-    np.savez(project.root / "recipes/sample.npz", x=np.arange(143, dtype=np.float32), size=[11, 13])
-    recipe(project, "net", "  - simplify", more="verify: {samples: [sample.npz]}")
-    assert "1 removed (1 Identity); verified" in project.build().ok().out

@@ -15,7 +15,7 @@ RELU = """g (float[2,3] x) => (float[2,3] y, float[2,3] z) {
 
 def test_a_step_that_changes_results_fails_naming_itself_and_the_output(operate):
     # Only a negative input shows this one.
-    with pytest.raises(BuildError, match=r'changes the output "y".*changes_results') as error:
+    with pytest.raises(BuildError, match=r'(?s)changes the output "y".*changes_results') as error:
         operate(RELU, "[simplify, remove_nodes: {nodes: {op: Relu}}]")
     assert error.value.key == ("surgery", 1, "remove_nodes")
 
@@ -30,7 +30,7 @@ def test_a_step_that_says_so_may_change_results(operate, signed):
 
 def test_a_model_must_still_be_valid_after_a_step_that_changes_results(operate):
     steps = "[{set_attribute: {nodes: {op: Softmax}, name: axis, value: 5}, changes_results: true}]"
-    with pytest.raises(BuildError, match="not valid ONNX.*axis"):
+    with pytest.raises(BuildError, match=r"not valid ONNX.*axis"):
         operate("g (float[2,3] x) => (float[2,3] y) { y = Softmax(x) }", steps)
 
 
@@ -96,6 +96,14 @@ def test_a_step_on_a_model_that_does_not_run_is_not_called_checked(operate, mode
     ]
     assert "verified" in operate(model, "[extract: {outputs: a}]").result.summary
     assert "nothing could be compared" in operate(model, "[extract: {inputs: b}]").warnings
+
+
+def test_a_model_that_needs_particular_inputs_is_checked_on_the_recipes_arrays(operate, tmp_path, signed):
+    graph = "g (float[143] x, int64[2] size) => (float[?,?] y) { a = Identity(x)  y = Reshape(a, size) }"
+    with pytest.raises(BuildError, match="needs particular inputs"):
+        operate(graph, "[simplify]")
+    np.savez(tmp_path / "sample.npz", x=signed(143), size=[11, 13])
+    assert "1 removed (1 Identity); verified" in operate(graph, "[simplify]", arrays=tmp_path).notes
 
 
 def test_edits_keep_the_ir_version_the_metadata_and_each_nodes_module(operate, model_of):

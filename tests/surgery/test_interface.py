@@ -100,6 +100,13 @@ def test_merge_connects_equal_names_shares_inputs_and_keeps_the_recipes_opset(op
     assert done.model.opset_import[0].version == 11
 
 
+def test_merge_feeds_one_output_to_two_inputs_of_which_one_is_passed_through(operate):
+    other = "g (float[1,2] a, float[1,2] t) => (float[1,2] t, float[1,2] z) { z = Add(a, t) }"
+    done = operate(DETECTOR, "[merge: {recipe: other, connect: {boxes: [a, t]}}]", other=other)
+    assert list(done.shapes("output")) == ["scores", "t", "z"]
+    assert [each.tolist() for each in done(image=np.float32([[1, -1]]))[1:]] == [[[-2, 2]], [[-4, 4]]]
+
+
 def test_merge_raises_the_opset_if_the_other_cannot_be_lowered(operate, model_of):
     other = model_of("g (float[1,2] boxes) => (float[1,2] z) { z = Round(boxes) }", 11)
     done = operate(DETECTOR, "[merge: {recipe: other}]", opset=8, other=other)

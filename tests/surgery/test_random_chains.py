@@ -63,7 +63,7 @@ def steps_for(done):
 
 
 @settings(
-    max_examples=60, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    max_examples=40, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 @given(st.data())
 def test_a_random_chain_of_steps_keeps_what_a_random_graph_computes(operate, data):

@@ -36,6 +36,7 @@ def open_clip(node: gs.Node, b: Builder) -> bool:
         inputs.pop()
     if len(inputs) == 3:
         dtype = next((np.dtype(x.dtype) for x in inputs[::-2] if x.dtype is not None), np.dtype(np.float32))
-        inputs[1] = b.tensor(np.array((np.finfo if dtype.kind == "f" else np.iinfo)(dtype).min, dtype))
+        lowest = np.finfo(dtype).min if dtype.kind == "f" else np.iinfo(dtype.name).min
+        inputs[1] = b.tensor(np.array(lowest, dtype))
     rewire(node, inputs)
     return True

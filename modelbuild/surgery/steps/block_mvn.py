@@ -55,8 +55,10 @@ def _parts(node: gs.Node) -> list[gs.Node]:
     if not any(reader.op == "ReduceMean" for reader in node.outputs[0].outputs):
         return []
     difference = _producer(node.inputs[0])
-    mean = difference and difference.op == "Sub" and _producer(difference.inputs[1])
-    if not mean or mean.op != "ReduceMean":
+    if difference is None or difference.op != "Sub":
+        return []
+    mean = _producer(difference.inputs[1])
+    if mean is None or mean.op != "ReduceMean":
         return []
     parts = [mean, difference, node]
     while parts[-1].op not in ("Div", "Mul"):

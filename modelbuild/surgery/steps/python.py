@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 from pydantic import model_validator
 
 from modelbuild.errors import BuildError
+from modelbuild.graph.edit import Editor
 from modelbuild.lazy import gs, onnx
 from modelbuild.options import Function, Options, Plain
 from modelbuild.project_code.session import project_code
 from modelbuild.surgery import declarations
-from modelbuild.surgery.editor import InPlaceEditor
 from modelbuild.surgery.operation import Context, Edit, Operation
 
 
@@ -31,7 +31,8 @@ class Python(Options, Operation):
         return {"function": data} if isinstance(data, str) else data
 
     def apply(self, model: onnx.ModelProto, context: Context) -> Edit:
-        editor = InPlaceEditor(model)
+        # Not in place: the function may export or fold the graph, for which the weights must be in it.
+        editor = Editor(model)
         with project_code(context.job) as load:
             result = load(self.function)(editor.graph, **self.args)
         # A graph's own methods return it, so a function may well end in `return graph.cleanup()`.
@@ -43,7 +44,7 @@ class Python(Options, Operation):
         if not editor.graph.outputs:
             raise BuildError("the function left the graph with no outputs.", ("function",))
         try:
-            editor.model()
+            model = editor.model()
         except (
             AttributeError,
             TypeError,

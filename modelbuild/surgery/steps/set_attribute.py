@@ -48,7 +48,7 @@ class SetAttribute(Options, Operation):
             raise BuildError(
                 f'{node.op_type} has no attribute "{self.name}" in opset {opset}. {hint}', ("name",)
             )
-        return schema.attributes[self.name].type.name
+        return schema.attributes[self.name].type.name  # type: ignore[attr-defined]  # the stub lacks it
 
     def _attribute(
         self, node: onnx.NodeProto, kind: str, old: onnx.AttributeProto | None
