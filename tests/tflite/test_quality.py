@@ -3,6 +3,7 @@ import onnx
 import pytest
 
 from modelbuild.errors import BuildError
+from modelbuild.graph.run import Session
 from modelbuild.int8 import quality
 from modelbuild.verify import conversion, seeded
 from modelbuild.verify.compare import Mismatch
@@ -42,8 +43,12 @@ def test_an_output_of_another_size_is_explained():
         measured(np.ones((3, 4)), np.ones((2, 4)))
 
 
+def parsed(graph):
+    return onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 13]> g {graph}')
+
+
 def check(graph, change, asked=None):
-    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 13]> g {graph}')
+    model = parsed(graph)
     samples = seeded.of_model(model)
     changed = {sample.inputs["x"].tobytes(): change(sample.outputs["y"]) for sample in samples}
     return conversion.check(
@@ -58,11 +63,13 @@ def test_one_step_of_a_quantized_output_is_forgiven_and_its_zero_point_is_no_sig
         check(graph, lambda y: y + 4)
 
 
-def test_the_last_bit_of_a_saturated_sigmoid_is_forgiven():
-    graph = "(float[64] x) => (float[64] y) <float far = {14}> {low = Sub(x, far)  y = Sigmoid(low)}"
-    assert check(graph, lambda y: y + 1e-7)["error"] == 0
+def test_onnxruntimes_saturated_sigmoid_passes_for_an_exact_one():
+    model = parsed("(float[64] x) => (float[64] y) {y = Sigmoid(x)}")
+    x = np.linspace(-20, -16, 64, dtype=np.float32)
+    exact = 1 / (1 + np.exp(-x))
+    assert conversion.check(Session(model), [Sample({"x": x}, {"y": exact})], model, 1e-3, "it")["error"] == 0
     with pytest.raises(Mismatch):
-        check(graph, lambda y: y + 1e-6)
+        conversion.check(Session(model), [Sample({"x": x}, {"y": exact * 10})], model, 1e-3, "it")
 
 
 def test_only_a_model_that_magnifies_rounding_gets_more_room():
