@@ -119,7 +119,8 @@ def front(layers: Sequence[Layer]) -> list[Layer]:
 
 def _reached(layers: Sequence[Layer], sides: Callable[[Layer], tuple[tuple, tuple]]) -> set[Layer]:
     """The heavy layers, and those that they lead to."""
-    reached, tensors = set(), set()
+    reached = set()
+    tensors: set[Hashable] = set()
     for layer in layers:
         sources, sinks = sides(layer)
         if layer.heavy or not tensors.isdisjoint(sources):

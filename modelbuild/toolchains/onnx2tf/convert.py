@@ -30,7 +30,8 @@ def main(request: dict[str, Any]) -> dict[str, Any]:
             custom_op_allowlist=[request["opaque"]],
         )
     except NotImplementedError as error:
-        if not hasattr(cause := error.__cause__, "node_op"):
+        cause: Any = error.__cause__
+        if not hasattr(cause, "node_op"):
             raise
         return {"refused": cause.to_dict()}
     lowered = ir.clone_model_ir_with_float32(lowered)

@@ -12,7 +12,7 @@ OPSET = 17
 
 # tf2onnx walks sets of nodes, whose order, and so its generated names, would follow their addresses.
 _serials = itertools.count()
-graph.Node.__hash__ = lambda node: vars(node).setdefault("serial", next(_serials))
+graph.Node.__hash__ = lambda node: node.__dict__.setdefault("serial", next(_serials))
 
 
 def _initialize_handlers(self: Any, stock: Any = TransposeOptimizer._initialize_handlers) -> None:
