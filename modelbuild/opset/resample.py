@@ -108,6 +108,9 @@ def _coordinates(mode: str, axis: Axis) -> np.ndarray:
 
 
 def _nearest(mode: str, at: np.ndarray) -> np.ndarray:
+    # 2 / (4 / 7) is a tie, though float32 makes it 3.4999998.
+    middle = np.floor(at) + 0.5
+    at = np.where(np.abs(at - middle) <= 1e-6, middle, at)
     rounded = {
         "floor": np.floor(at),
         "ceil": np.ceil(at),

@@ -61,8 +61,6 @@ def test_resize(parse, converted, size, new, mode, coordinates, rounding, by, an
     ratios = [n / s for n, s in zip(new, size, strict=True)]
     if by.startswith("not_"):
         ratios = [min(ratios) if by == "not_larger" else max(ratios)] * 2
-        # A rounded size puts pixels exactly on ties, where the last bit decides.
-        assume(mode != "nearest" or coordinates != "half_pixel_symmetric")
     # onnxruntime copies an axis whose size stays the same, whatever its scale.
     assume(all(abs(s * ratio - s) > 0.6 and s * ratio > 1.6 for s, ratio in zip(size, ratios, strict=True)))
     attributes = f'mode="{mode}", coordinate_transformation_mode="{coordinates}", nearest_mode="{rounding}"'

@@ -109,6 +109,12 @@ def test_antialiasing_works_beside_a_dynamic_batch(parse, converted):
     converted(parse(18, text), 11, N=3)
 
 
+def test_a_tie_between_pixels_survives_float32(parse, converted):
+    text = """g (float[1,7] x) => (float[1,4] y) <int64[2] s = {1, 4}> {
+        y = Resize<coordinate_transformation_mode="asymmetric", nearest_mode="round_prefer_ceil">(x,,,s) }"""
+    converted(parse(13, text), 9)
+
+
 def test_antialiasing_a_dynamic_size_is_refused(parse):
     text = (
         'g (float[1,H] x) => (y) <float[2] s = {1, 0.5}> { y = Resize<mode="linear", antialias=1>(x, , s) }'
