@@ -69,7 +69,7 @@ def run_ir(project, name, pixels):
 
 
 @pytest.mark.slow
-def test_resnet18_knows_colours_from_raw_bgr_bytes(project):
+def test_resnet18_knows_an_orange_ball_from_raw_bgr_bytes(project):
     project.example("resnet18_myriad")
     project.build("resnet18_myriad").ok()
     archive = depthai.NNArchive(project.artifact("resnet18_myriad", "resnet18_myriad.rvc2.tar.xz"))
@@ -81,9 +81,9 @@ def test_resnet18_knows_colours_from_raw_bgr_bytes(project):
     ball = np.where(shade > 0, np.array([10, 130, 255])[:, None, None] * (0.6 + 0.4 * shade), 255)
     logits = run_ir(project, "resnet18_myriad", ball[None].astype("uint8"))["logits"][0]
     swapped = run_ir(project, "resnet18_myriad", ball[None, ::-1].astype("uint8"))["logits"][0]
-    orange = 950
-    assert orange in np.argsort(-logits)[:5]
-    assert orange not in np.argsort(-swapped)[:5]
+    ping_pong_ball = 722
+    assert logits.argmax() == ping_pong_ball
+    assert logits[ping_pong_ball] > swapped[ping_pong_ball] + 1  # such balls are orange, and never blue
 
 
 @pytest.mark.slow
