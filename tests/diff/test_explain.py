@@ -45,3 +45,12 @@ def test_layer_errors_go_by_the_names_of_the_reference(network):
     layers = layer_errors(a, b, seeded.of_model(onnx.load(a))[0].inputs)
     assert [layer["name"] for layer in layers[:4]] == ["conv1", "relu1", "conv2", "relu2"]
     assert [layer["error"] > 0 for layer in layers[:4]] == [False, False, True, True]
+
+
+def test_a_build_that_fails_its_verification_names_the_layer(project):
+    text = """<ir_version: 8, opset_import: ["": 13]> g (float[64] x) => (float[64] y)
+        <float up = {3000.7}, float down = {2998}> {
+        soft = Tanh(x)  shifted = Add(soft, up)  rest = Sub(shifted, down)  y = Sin(rest) }"""
+    project.onnx("recipes/net.onnx", text)
+    project.write("recipes/net.yaml", "source: {onnx: net.onnx}\ntargets: {onnx: {precision: fp16}}\n")
+    project.build().fails('The first layer that diverges is "rest" (Sub)')
