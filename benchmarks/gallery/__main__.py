@@ -8,7 +8,6 @@ It needs timm and torchvision. A second run goes on where the first stopped: del
 import argparse
 import fnmatch
 import json
-import shutil
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
@@ -49,19 +48,19 @@ def main() -> None:
     parser.add_argument("globs", nargs="*", default=["*"], metavar="GLOB", help="recipes, such as 'swin*'")
     parser.add_argument("--project", type=Path, default=HERE / "work", help="where to build")
     options = parser.parse_args()
-    project, record = options.project, options.project / "results.json"
+    project, records = options.project, options.project / "results"
     if not project.exists():
         subprocess.run([measure.PROGRAMS / "modelbuild", "init", project], check=True)
+    records.mkdir(exist_ok=True)
     for file in ("networks.py", "own_networks.py"):
-        shutil.copy(HERE / file, project / "recipes")
-    results = json.loads(record.read_text()) if record.exists() else {}
+        (project / "recipes" / file).write_bytes((HERE / file).read_bytes())
     for name, recipe in (pair for network in NETWORKS for pair in recipes(network)):
-        if name not in results and any(fnmatch.fnmatch(name, glob) for glob in options.globs):
+        record = records / f"{name}.json"
+        if not record.exists() and any(fnmatch.fnmatch(name, glob) for glob in options.globs):
             (project / "recipes" / f"{name}.yaml").write_text(yaml.safe_dump(recipe, sort_keys=False))
-            results[name] = measure.build(project, name)
-            record.write_text(json.dumps(results, indent=1))
-            print(name, results[name], flush=True)
-    table.write(results)
+            record.write_text(json.dumps(measure.build(project, name)))
+            print(name, record.read_text(), flush=True)
+    table.write({record.stem: json.loads(record.read_text()) for record in records.iterdir()})
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ def build(project: Path, name: str) -> dict[str, Any]:
     """Build the recipe. What it printed is left in `project`/logs."""
     log = project / "logs" / f"{name}.txt"
     log.parent.mkdir(exist_ok=True)
-    start, peak = time.monotonic(), 0
+    start, before, peak = time.monotonic(), os.times(), 0
     with log.open("w") as output:
         process = subprocess.Popen(
             [PROGRAMS / "doit", "build", name], cwd=project, stdout=output, stderr=output
@@ -25,7 +25,14 @@ def build(project: Path, name: str) -> dict[str, Any]:
             peak = max(peak, _resident_bytes(process.pid))
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(0.2)
-    figures = {"seconds": round(time.monotonic() - start), "gigabytes": round(peak / 1e9, 1)}
+    after = os.times()
+    figures = {
+        "seconds": round(time.monotonic() - start),
+        "cpu_seconds": round(
+            after.children_user + after.children_system - before.children_user - before.children_system
+        ),
+        "gigabytes": round(peak / 1e9, 1),
+    }
     if process.returncode:
         return figures | {"failure": _cause(log.read_text())}
     manifest = json.loads((project / "artifacts" / name / "manifest.json").read_text())

@@ -16,13 +16,14 @@ COLUMNS = (
     "Size, MB",
     "Error",
     "Time, s",
+    "CPU, s",
     "Memory, GB",
 )
 
 
 def write(results: dict[str, dict[str, Any]]) -> None:
     """Replace what stands between the page's two markers."""
-    lines, ours, stock = [_row(COLUMNS), _row(["---"] * 4 + ["--:"] * 5)], [], []
+    lines, ours, stock = [_row(COLUMNS), _row(["---"] * 4 + ["--:"] * 6)], [], []
     for network in NETWORKS:
         for exporter in EXPORTERS:
             name = f"{network.name}-{exporter}"
@@ -43,7 +44,8 @@ def _cells(stock: dict[str, Any], ours: dict[str, Any]) -> list[Any]:
         blob = [ours["failure"], "", ""]
     else:
         blob = [ours["stages"], ours["megabytes"], f"{ours['error']:.0e}"]
-    return [stock.get("failure") or f"{stock['stages']} stages", *blob, ours["seconds"], ours["gigabytes"]]
+    cost = [ours["seconds"], ours["cpu_seconds"], ours["gigabytes"]]
+    return [stock.get("failure") or f"{stock['stages']} stages", *blob, *cost]
 
 
 def _row(cells: Any) -> str:

@@ -28,19 +28,19 @@ class Emitter(Builder):
         self.sweep = sweep
         self.origin = origin
         self.name = origin.name or origin.outputs[0].name
-        super().__init__(sweep.editor, sweep.editor.graph, self.name)
+        super().__init__(sweep.editor, sweep.editor.graph, self.name, getattr(origin, "doc_string", ""))
 
     def multi(self, op: str, count: int, *inputs: Any, **attributes: Any) -> list[gs.Tensor]:
         types = (item.dtype for item in inputs if isinstance(item, gs.Tensor) and item.dtype != np.bool_)
         dtype = next(types, np.float32)
         typed = [np.asarray(item, dtype) if _is_untyped(item) else item for item in inputs]
         node = super().multi(op, count, *typed, **attributes)[0].inputs[0]
-        self.sweep.origins[node.name] = self.name
+        self.sweep.emitted.add(id(node))
         return self.sweep.settle(node, self)
 
     def made(self, node: gs.Node) -> bool:
         """Whether a rewrite added the node."""
-        return node.name in self.sweep.origins
+        return id(node) in self.sweep.emitted
 
     def is_output(self, tensor: gs.Tensor) -> bool:
         return tensor.name in self.sweep.output_names

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import onnx
-import onnx.inliner
 
-from modelbuild.errors import listed
+from modelbuild.errors import BuildError, listed
 from modelbuild.graph import interface
 from modelbuild.legalize import static
 from modelbuild.legalize.rewrites import RULES
 from modelbuild.legalize.rule import Rule
 from modelbuild.legalize.sweep import Applied, sweep
 from modelbuild.opset.convert import to_opset
+from modelbuild.opset.inline import inline
 
 OPSET = 12
 """The last in which axes and split sizes are attributes, which is all that the 2021.4 tools read rightly."""
@@ -37,11 +37,6 @@ class Legalized:
         return bool(self._rewrites) or self.source_opset not in (11, OPSET)
 
     @property
-    def has_float16(self) -> bool:
-        values = (*self.model.graph.input, *self.model.graph.value_info, *self.model.graph.output)
-        return any(value.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16 for value in values)
-
-    @property
     def summary(self) -> str:
         opset = [f"opset {self.source_opset} to {OPSET}"] if self.source_opset != OPSET else []
         return listed(opset + [f"{rule.name} x{len(self.applied[rule])}" for rule in self._rewrites], 5)
@@ -62,12 +57,20 @@ def legalize(model: onnx.ModelProto) -> Legalized:
     What no rewrite knows is left in it, for the compiler's diagnosis to name.
     """
     opset = interface.opset(model)
-    if model.functions:
-        model = onnx.inliner.inline_local_functions(model, convert_version=True)
+    inline(model)
     notes = static.fix_inputs(model)
     applied: Applied = {}
     if opset > OPSET:
         # Lowering needs axes and sizes as constants, and refuses what opset 12 has no words for.
         model = sweep(model, [rule for rule in RULES if rule.any_opset], applied)
-    model = sweep(to_opset(model, OPSET), RULES, applied)
+    model = sweep(_in_opset(model), RULES, applied)
     return Legalized(model, opset, dict(sorted(applied.items(), key=lambda item: item[0].name)), notes)
+
+
+def _in_opset(model: onnx.ModelProto) -> onnx.ModelProto:
+    try:
+        return to_opset(model, OPSET)
+    except BuildError as error:
+        raise BuildError(
+            f"OpenVINO 2021.4 needs opset {OPSET}, whatever the export's is, and {error}"
+        ) from None

@@ -34,6 +34,8 @@ def run(job: Job) -> Result:
     cases = [sample for sample in samples.stream(job.inputs["reference"]) if sample.fits(ports)]
     # The recipe's own samples may all have a batch other than 1.
     cases = cases or seeded.record(Session(job.inputs["model"]), ports)
-    tolerance = job.options["tolerance"] or (compare.FP16 if legal.has_float16 else TOLERANCE)
+    tolerance = job.options["tolerance"] or (
+        compare.FP16 if compare.computes_in_fp16(legal.model) else TOLERANCE
+    )
     figures = compare.check(Session(job.out), cases, tolerance, "legalisation")
     return Result(f"{legal.summary}; {compare.verdict(figures)}", legal.notes, [], figures, legal.facts)

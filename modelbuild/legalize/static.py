@@ -22,7 +22,7 @@ def fix_inputs(model: onnx.ModelProto) -> list[str]:
     if open_ended := [port for port in dynamic.values() if not _only_batch_is_dynamic(port)]:
         raise BuildError(
             f"OpenVINO 2021.4 needs fixed sizes, and these are dynamic: {listed(map(str, open_ended))}.\n"
-            "Add this to the recipe, with the sizes that you need:\n"
+            "Add this to the recipe, with the sizes that you need, in the layout of the model itself:\n"
             f"surgery:\n  - set_shapes: {{{', '.join(map(_example, open_ended))}}}"
         )
     for value in model.graph.input:

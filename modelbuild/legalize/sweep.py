@@ -25,12 +25,7 @@ def sweep(model: onnx.ModelProto, rules: Sequence[Rule], applied: Applied) -> on
     state = Sweep(model, rules, applied)
     graph = state.editor.graph
     graph.outputs = state.named(graph.outputs, state.visit(graph))
-    modules = {node.name: node.doc_string for node in model.graph.node if node.name and node.doc_string}
-    result = state.editor.model()
-    for node in result.graph.node:
-        if module := modules.get(state.origins.get(node.name, node.name)):
-            node.doc_string = module
-    return result
+    return state.editor.model()
 
 
 class Sweep:
@@ -40,8 +35,7 @@ class Sweep:
         self.editor = Editor(model)
         self.opset = interface.opset(model)
         self.output_names = {value.name for value in model.graph.output}
-        self.origins: dict[str, str] = {}
-        """For each node that a rewrite added, the name of the user's."""
+        self.emitted: set[int] = set()
         self._rules = sorted(rules, key=lambda rule: (bool(rule.ops), not rule.tidies))
         self._applied = applied
         self._stand_ins: dict[str, gs.Tensor] = {}

@@ -49,15 +49,15 @@ def _tamed(values: np.ndarray) -> np.ndarray:
 
 def _is_only_a_mask(b: Emitter) -> bool:
     """Whether every path from the user's node ends in an operator that cannot tell -10000 from -inf."""
-    pending, seen = [b.origin], set()
+    pending, seen = list(b.origin.outputs), set()
     while pending:
-        (tensor,) = pending.pop().outputs
+        tensor = pending.pop()
         if b.is_output(tensor):
             return False
         for reader in tensor.outputs:
             if reader.op in PASSING and id(reader) not in seen:
                 seen.add(id(reader))
-                pending.append(reader)
+                pending += reader.outputs
             elif reader.op not in (*PASSING, *SATURATING, "Shape"):
                 return False
     return True

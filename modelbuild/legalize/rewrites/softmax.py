@@ -6,7 +6,7 @@ from modelbuild.legalize.emitter import Emitter
 from modelbuild.legalize.rule import Replacement, rule
 
 
-@rule("Hardmax", "LogSoftmax", "Softmax")
+@rule("LogSoftmax", "Softmax")
 def rewrite(node: gs.Node, b: Emitter) -> Replacement:
     x = node.inputs[0]
     axis = node.attrs.get("axis", 1) % len(x.shape)
