@@ -14,6 +14,8 @@ from modelbuild.lazy import np
 BLOCK = 4096
 ANCHOR = 64
 """The bytes by which a block is looked for in the base."""
+PATIENCE = 16
+"""After this many new blocks, only one in so many is looked for. Few shaves lay some weights out afresh."""
 
 
 @dataclass
@@ -48,7 +50,8 @@ def _align(base: bytes, variant: bytes) -> list[_Span]:
         block, last = variant[at : at + BLOCK], spans[-1]
         start = last.start + last.matched + last.new
         if not _resembles(block, base, start):
-            start = base.find(block[:ANCHOR])
+            misses = last.new // BLOCK
+            start = base.find(block[:ANCHOR]) if misses < PATIENCE or misses % PATIENCE == 0 else -1
             if start < 0 or not _resembles(block, base, start):
                 last.new += len(block)
                 continue
