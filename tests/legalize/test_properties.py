@@ -34,7 +34,9 @@ def has(legal, op):
 def test_pad_of_rank_5(legalized, data, shape, mode):
     pads = data.draw(st.lists(st.integers(-1 if mode == "constant" else 0, 2), min_size=10, max_size=10))
     text = graph(shape, f'y = Pad<mode="{mode}">(x, pads)', f"int64[10] pads = {{{listed(pads)}}}")
-    assert not has(legalized(text), "Pad")
+    model = legalized(text).model
+    lengths = {tensor.name: tensor.dims for tensor in model.graph.initializer}
+    assert all(lengths[node.input[1]] == [6] for node in model.graph.node if node.op_type == "Pad")
 
 
 @quick

@@ -9,6 +9,7 @@ from modelbuild.legalize.rewrites import (  # noqa: F401
     broadcast,
     comparison,
     constant_branch,
+    constant_concat,
     constants,
     conv_3d,
     conv_computed,
