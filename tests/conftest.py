@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+import servers
 from hypothesis import settings
 from projects import REPOSITORY, Project
 
@@ -26,3 +27,9 @@ def shared():
     if not (folder / "cases").is_dir():
         pytest.skip("needs outside test data: set MODELBUILD_TEST_DATA")
     return folder
+
+
+@pytest.fixture
+def web(tmp_path):
+    with servers.web(tmp_path / "www") as server:
+        yield server

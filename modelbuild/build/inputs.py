@@ -63,7 +63,14 @@ class Resolver:
         self._services.store.hold(digest)
 
         def stage(_: Path) -> Staged:
-            return Staged({name: self._services.downloads.fetch(url, digest, progress)}, is_folder=False)
+            try:
+                return Staged({name: self._services.downloads.fetch(url, digest, progress)}, is_folder=False)
+            except WrongDigest as error:
+                if sha256:
+                    raise
+                raise BuildError(
+                    f"{error}\nIt has changed since it was first fetched. `modelbuild lock --update` accepts that."
+                ) from None
 
         return Resolved([PurePath(name).suffix, digest], label, {label: digest}, stage)
 

@@ -45,9 +45,10 @@ def plan(name: str, recipe: Recipe) -> Plan:
     steps = [_source(recipe)]
     graphs = {"export": Output(steps[0].name, GRAPH)}
     test_data = Output(steps[0].name, (samples.INDEX, samples.DATA))
+    given = _samples(verify.samples, "verify")
     if recipe.surgery:
         steps.append(
-            surgery.step(recipe.surgery, graphs["export"], verify.sizes, verify.tolerance, test_data)
+            surgery.step(recipe.surgery, graphs["export"], verify.sizes, verify.tolerance, test_data, given)
         )
     graphs["surgery"] = edited = Output(steps[-1].name, GRAPH)
     if sections:
@@ -58,7 +59,6 @@ def plan(name: str, recipe: Recipe) -> Plan:
     graphs["preprocess"] = Output(steps[-1].name, GRAPH)
 
     calibration = _samples(recipe.calibration.samples, "calibration") if recipe.calibration else []
-    given = _samples(verify.samples, "verify")
     origin = "calibration" if calibration and not given else "verify"
     steps.append(
         reference.reference_step(sections, edited, test_data, given or calibration, origin, verify.sizes)

@@ -17,7 +17,6 @@ Progress = Callable[[str], None]
 class WrongDigest(BuildError):
     def __init__(self, address: str, wanted: str, found: str) -> None:
         super().__init__(f"{redacted(address)} has the SHA-256\n{found}, not\n{wanted}.")
-        self.found = found
 
 
 class Downloads:
