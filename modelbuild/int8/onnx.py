@@ -16,7 +16,7 @@ from modelbuild.int8.prepare import prepared
 from modelbuild.int8.search import Layer, Quantized
 from modelbuild.lazy import np, onnx
 from modelbuild.step import Job, Result, Step
-from modelbuild.targets.target import Upstream
+from modelbuild.upstream import Upstream
 
 HEAVY = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
 

@@ -14,7 +14,7 @@ from modelbuild.int8 import ranges, search
 from modelbuild.int8.prepare import prepared
 from modelbuild.int8.search import Layer, Quantized
 from modelbuild.step import Job, Result, Step
-from modelbuild.targets.target import Upstream
+from modelbuild.upstream import Upstream
 from modelbuild.verify import openvino
 from modelbuild.verify.samples import Tensors
 

@@ -15,7 +15,7 @@ from modelbuild.errors import listed
 from modelbuild.graph import files
 from modelbuild.int8 import quality
 from modelbuild.step import Job, Output, Result
-from modelbuild.targets.target import Upstream
+from modelbuild.upstream import Upstream
 from modelbuild.verify import samples
 from modelbuild.verify.compare import Mismatch
 from modelbuild.verify.samples import Runner

@@ -13,7 +13,7 @@ from modelbuild.sources import handwritten, onnx, tflite
 from modelbuild.sources.torch import export
 from modelbuild.step import File, Files, Input, Output, Step
 from modelbuild.surgery import plan as surgery
-from modelbuild.targets.target import Upstream
+from modelbuild.upstream import Upstream
 from modelbuild.verify import samples
 
 GRAPH = (MODEL, WEIGHTS)

@@ -12,7 +12,8 @@ from modelbuild.int8 import onnx as int8
 from modelbuild.int8.quality import MinSnr
 from modelbuild.lazy import onnx
 from modelbuild.step import Job, Result, Step
-from modelbuild.targets.target import Target, Upstream
+from modelbuild.targets.target import Target
+from modelbuild.upstream import Upstream
 from modelbuild.verify import compare, samples
 
 

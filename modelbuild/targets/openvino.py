@@ -13,7 +13,8 @@ from modelbuild.step import Job, Result, Step
 from modelbuild.targets import half_weights
 from modelbuild.targets.myriad import optimizer
 from modelbuild.targets.myriad.legacy import TIMEOUT, Legacy, Seconds
-from modelbuild.targets.target import Target, Upstream
+from modelbuild.targets.target import Target
+from modelbuild.upstream import Upstream
 from modelbuild.verify import compare, openvino, samples
 
 KEY = ("targets", "openvino")

@@ -8,7 +8,7 @@ from modelbuild.graph.run import Session
 from modelbuild.reduce import trial
 from modelbuild.targets.myriad.target import MyriadTarget
 from modelbuild.targets.openvino import OpenvinoTarget
-from modelbuild.targets.target import Upstream
+from modelbuild.upstream import Upstream
 from modelbuild.verify import seeded
 from modelbuild.verify.samples import Sample
 

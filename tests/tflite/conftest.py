@@ -13,8 +13,8 @@ from modelbuild.graph.run import Session
 from modelbuild.int8 import onnx as int8_onnx
 from modelbuild.int8 import openvino as int8_openvino
 from modelbuild.step import Job, Output, Result
-from modelbuild.targets.target import Upstream
 from modelbuild.targets.tflite.target import TfliteTarget
+from modelbuild.upstream import Upstream
 from modelbuild.verify import samples, seeded
 
 UPSTREAM = Upstream("net", Output("model"), Output("reference"), {}, None, Output("calibration"))

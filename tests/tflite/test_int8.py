@@ -10,8 +10,8 @@ from modelbuild.errors import BuildError
 from modelbuild.graph.run import Session
 from modelbuild.int8.dequantize import to_float
 from modelbuild.step import Output
-from modelbuild.targets.target import Upstream
 from modelbuild.targets.tflite.target import TfliteTarget
+from modelbuild.upstream import Upstream
 from modelbuild.verify import compare, litert, openvino, seeded
 
 TFLITE = pytest.param("tflite", marks=pytest.mark.slow)

@@ -21,7 +21,7 @@ from modelbuild.scalar import plain
 from modelbuild.step import File, Input, Job, Output, Result, Step
 from modelbuild.targets.myriad import blob, superblob
 from modelbuild.targets.myriad.network import Feeds, image_layout
-from modelbuild.targets.target import Upstream
+from modelbuild.upstream import Upstream
 
 FILE = "model.rvc2.tar.xz"
 KEY = ("targets", "myriad", "archive")

@@ -11,7 +11,7 @@ from modelbuild.legalize import plan
 from modelbuild.step import Job, Output, Result, Step
 from modelbuild.targets.myriad import fp16
 from modelbuild.targets.myriad.network import TOOLCHAIN
-from modelbuild.targets.target import Upstream
+from modelbuild.upstream import Upstream
 
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
 TIMEOUT = 600.0

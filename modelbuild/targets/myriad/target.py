@@ -8,7 +8,8 @@ from modelbuild.step import Output, Step
 from modelbuild.targets.myriad import compiler, superblob, verify
 from modelbuild.targets.myriad.archive import ArchiveOption
 from modelbuild.targets.myriad.legacy import TIMEOUT, Legacy, Seconds
-from modelbuild.targets.target import Target, Upstream
+from modelbuild.targets.target import Target
+from modelbuild.upstream import Upstream
 
 KEY = ("targets", "myriad")
 

@@ -8,8 +8,9 @@ from pydantic import model_validator
 from modelbuild.int8 import search
 from modelbuild.int8.quality import MinSnr
 from modelbuild.step import Output, Step
-from modelbuild.targets.target import Target, Upstream
+from modelbuild.targets.target import Target
 from modelbuild.targets.tflite import convert, quantize
+from modelbuild.upstream import Upstream
 
 FLOAT = "tflite_fp32"
 """The step that fp16 and int8 start from, so that new calibration samples do not convert again."""
