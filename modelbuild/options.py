@@ -4,11 +4,20 @@ import re
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    NonNegativeInt,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
 from modelbuild.errors import Key, closest
-from modelbuild.scalar import Scalar, from_root, is_false, plain
+from modelbuild.scalar import from_root, is_false, plain
 from modelbuild.step import File, Url
 
 T = TypeVar("T")
@@ -27,7 +36,7 @@ class Options(BaseModel):
     """A section of a recipe. Each field's docstring is its description in the JSON Schema.
 
     1. A key with no value means its defaults.
-    2. `false` drops an optional section.
+    2. `false` drops a section, a list or a mapping.
     3. A `Literal` is matched in any case.
     """
 
@@ -40,26 +49,34 @@ class Options(BaseModel):
     def _as_typed(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return {} if data is None else data
-        kinds = {
-            field.alias or name: alternatives(field.annotation) for name, field in cls.model_fields.items()
-        }
+        fields = {field.alias or name: field for name, field in cls.model_fields.items()}
         cleaned = {}
         for key, value in data.items():
-            if key not in kinds:
-                context = {"key": str(key), "hint": closest(key, kinds)}
+            if key not in fields:
+                context = {"key": str(key), "hint": closest(key, fields)}
                 raise PydanticCustomError("unknown_key", 'unknown key "{key}". {hint}', context)
-            if any(isinstance(kind, type) and issubclass(kind, Options) for kind in kinds[key]):
-                if not (is_false(value) and NoneType in kinds[key]):
-                    cleaned[key] = {} if value is None else value
-            elif value is not None and not (
-                is_false(value) and {list, dict} & set(map(get_origin, kinds[key]))
-            ):
-                cleaned[key] = _spelt_as_declared(value, kinds[key])
+            kinds = alternatives(fields[key].annotation)
+            if is_false(value) and _can_be_dropped(kinds):
+                continue
+            if value is not None:
+                cleaned[key] = _spelt_as_declared(value, kinds)
+            elif any(map(_is_section, kinds)):
+                cleaned[key] = {}
         return cleaned
 
     def plain(self, *names: str) -> dict[str, Any]:
         """As JSON, for a step's options: all fields that have a value, or only those in `names`."""
         return self.model_dump(mode="json", by_alias=True, exclude_none=True, include=set(names) or None)
+
+
+def _is_section(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, Options)
+
+
+def _can_be_dropped(kinds: list[Any]) -> bool:
+    if any(map(_is_section, kinds)):
+        return NoneType in kinds or bool not in kinds
+    return any(get_origin(kind) in (list, dict) for kind in kinds)
 
 
 def _spelt_as_declared(value: Any, kinds: list[Any]) -> Any:
@@ -81,17 +98,26 @@ def _function(value: Any) -> Any:
 
 
 def _location(value: Any) -> Any:
-    if isinstance(value, str):
-        return {"url": value}
-    return value
+    return {"url": value} if isinstance(value, str) else value
 
 
 def _url(value: Any) -> Any:
     return str(value) if isinstance(value, str) and "://" in value else _project_path(value)
 
 
-def _lower(value: Any) -> Any:
-    return value.lower() if isinstance(value, Scalar) else value
+def _digest(text: str) -> str:
+    if not re.fullmatch("[0-9a-fA-F]{64}", text):
+        raise ValueError("this should be 64 hexadecimal digits, as `sha256sum` prints them")
+    return text.lower()
+
+
+def _dim(value: Any) -> Any:
+    size = plain(value)
+    if isinstance(size, str) and size.isdecimal():
+        return int(size)
+    if not (type(size) is int and size >= 0) and not (isinstance(size, str) and size):
+        raise ValueError("a dimension is a whole number or, if it is dynamic, a name such as `batch`")
+    return size
 
 
 def _as_list(value: Any) -> Any:
@@ -108,7 +134,7 @@ Many = Annotated[list[T], BeforeValidator(_as_list), _OrOne()]
 """A list, of which one item may be written alone."""
 Plain = Annotated[JsonValue, BeforeValidator(plain)]
 """Any YAML value, for what the schema cannot know the type of."""
-Dim = Annotated[Annotated[int, Field(strict=True, ge=0)] | str, BeforeValidator(plain)]
+Dim = Annotated[NonNegativeInt | str, BeforeValidator(_dim)]
 """A size, or the name of a dynamic dimension."""
 ProjectPath = Annotated[str, Field(min_length=1), BeforeValidator(_project_path)]
 """Written from the recipe's file, and held from the project's root."""
@@ -117,11 +143,13 @@ Function = Annotated[str, BeforeValidator(_function)]
 
 
 class Download(Options):
-    """A file by its address. A path alone is short for this."""
+    """A file by its address. A path or a URL alone is short for this."""
+
+    model_config = ConfigDict(title="Location")
 
     url: Annotated[str, Field(min_length=1), BeforeValidator(_url)]
     """A path from the recipe's file, or anything that fsspec opens: https, hf, s3, file."""
-    sha256: Annotated[str, Field(pattern="^[0-9a-f]{64}$"), BeforeValidator(_lower)] | None = None
+    sha256: Annotated[str, AfterValidator(_digest)] | None = None
     """The file's digest. With `member`, that of the archive."""
     member: str | None = None
     """A file inside the tar or zip archive."""
