@@ -13,7 +13,7 @@ from modelbuild.legalize.window import Window
 
 @rule("Conv")
 def rewrite(node: gs.Node, b: Emitter) -> Replacement:
-    x, weights, bias = *node.inputs[:2], operand(node, 2)
+    x, weights, bias = node.inputs[0], node.inputs[1], operand(node, 2)
     shape = node.outputs[0].shape
     if value(weights) is None:
         y = b.reshape(_by_patches(b, node), shape)

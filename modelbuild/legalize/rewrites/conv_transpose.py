@@ -17,7 +17,7 @@ from modelbuild.legalize.window import halves
 
 @rule("ConvTranspose")
 def rewrite(node: gs.Node, b: Emitter) -> Replacement:
-    x, weights, shape = *node.inputs[:2], node.outputs[0].shape
+    x, weights, shape = node.inputs[0], node.inputs[1], node.outputs[0].shape
     count = len(shape) - 2
     is_constant = all(value(tensor) is not None for tensor in node.inputs[1:] if tensor.name)
     is_explicit = node.attrs.get("auto_pad", "NOTSET") == "NOTSET" and "output_shape" not in node.attrs

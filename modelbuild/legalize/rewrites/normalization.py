@@ -55,13 +55,13 @@ def _emit(b: Emitter, norm: _Norm) -> gs.Tensor:
         deviation = b.op("Sqrt", b.add(variance, norm.epsilon))
     else:
         deviation = b.add(b.op("Sqrt", variance), norm.epsilon)
-    return b.transpose(b.reshape(b.div(centred, deviation), moved.shape), np.argsort(perm))
+    return b.transpose(b.reshape(b.div(centred, deviation), moved.shape), np.argsort(perm).tolist())
 
 
 def _match(node: gs.Node) -> _Norm | None:
     """(x - mean) / deviation, or the product with the deviation's reciprocal."""
     if node.op == "Div":
-        return _match_parts(*node.inputs, divides=True)
+        return _match_parts(node.inputs[0], node.inputs[1], divides=True)
     for centred, factor in itertools.permutations(node.inputs):
         inverse = producer(factor, "Div", "Reciprocal")
         if inverse and (inverse.op == "Reciprocal" or scalar(inverse.inputs[0]) == 1):

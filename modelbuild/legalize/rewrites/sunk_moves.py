@@ -23,8 +23,9 @@ ELEMENTWISE = (
 def rewrite(node: gs.Node, b: Emitter) -> Replacement:
     shape = node.outputs[0].shape
     variables = [tensor for tensor in node.inputs if tensor.name and isinstance(tensor, gs.Variable)]
-    moves = [producer(tensor, "Reshape", "Transpose") for tensor in variables]
-    if not moves or not all(move and b.made(move) and move.outputs[0].shape == shape for move in moves):
+    found = (producer(tensor, "Reshape", "Transpose") for tensor in variables)
+    moves = [move for move in found if move and b.made(move) and move.outputs[0].shape == shape]
+    if not moves or len(moves) < len(variables):
         return None
     if len({(move.op, str(move.attrs), tuple(move.inputs[0].shape)) for move in moves}) > 1:
         return None
