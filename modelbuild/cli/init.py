@@ -20,9 +20,8 @@ def command(folder: Path, example: str | None, ci: str | None) -> None:
     if example:
         scaffold.add_example(folder, example)
     if ci:
-        click.echo(
-            f"Wrote {scaffold.add_pipeline(folder, ci)}. It installs requirements.txt, and builds with --locked:"
-        )
+        file = scaffold.add_pipeline(folder, ci)
+        click.echo(f"Wrote {file}. It installs requirements.txt, and builds with --locked:")
         click.echo("  pip freeze > requirements.txt && modelbuild lock")
         click.echo("  and commit both files.")
     else:

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sysconfig
 from pathlib import Path
 
 import modelbuild
@@ -31,7 +32,9 @@ def create(root: Path) -> None:
 
 def add_pipeline(root: Path, service: str) -> Path:
     file = root / PIPELINES[service]
-    if not write_new(file, _template(f"{service}.yml")):
+    # A lock file holds the version of Python that project code ran on.
+    text = _template(f"{service}.yml").replace("PYTHON_VERSION", sysconfig.get_python_version())
+    if not write_new(file, text):
         raise BuildError(f"{file} is there already, and was left as it is.")
     return file
 

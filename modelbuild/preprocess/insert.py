@@ -18,8 +18,12 @@ from modelbuild.preprocess.pixels import PixelMap
 
 def lowest_opset(pipeline: Pipeline) -> int:
     """Half-pixel Resize and Round came with opset 11."""
-    rounds = "int" in pipeline.model.port.dtype and _computes(pipeline)
-    return 11 if pipeline.sizes or rounds else 7
+    return 11 if pipeline.sizes or rounds(pipeline) else 7
+
+
+def rounds(pipeline: Pipeline) -> bool:
+    """Whether the network takes integers that are computed as floats."""
+    return "int" in pipeline.model.port.dtype and _computes(pipeline)
 
 
 def insert(model: onnx.ModelProto, pipeline: Pipeline) -> str:
@@ -35,13 +39,14 @@ def insert(model: onnx.ModelProto, pipeline: Pipeline) -> str:
     dtype, layout = feed.port.dtype, feed.layout
     if _computes(pipeline) or layout != wanted.layout:
         dtype = chain.cast(dtype, "float32")
-    if pipeline.sizes or wanted.layout == "NCHW" or wanted.color == "GRAY" != feed.color:
+    becomes_grey = wanted.color == "GRAY" and feed.color != "GRAY"
+    if pipeline.sizes or becomes_grey or wanted.layout == "NCHW":
         layout = chain.transpose(layout, "NCHW")
     if pipeline.sizes:
         _resize(chain, pipeline)
     _map_pixels(chain, pixels, layout)
     chain.transpose(layout, wanted.layout)
-    if "int" in wanted.port.dtype and _computes(pipeline):
+    if rounds(pipeline):
         limits = np.iinfo(wanted.port.dtype)
         chain.add("Round")
         chain.add("Clip", np.float32(limits.min), np.float32(limits.max))
@@ -51,8 +56,8 @@ def insert(model: onnx.ModelProto, pipeline: Pipeline) -> str:
 
 
 def _computes(pipeline: Pipeline) -> bool:
-    is_float = "float" in pipeline.feed.port.dtype
-    narrows = is_float and "int" in pipeline.model.port.dtype
+    wanted = pipeline.model.port.dtype
+    narrows = "int" in wanted and not np.can_cast(pipeline.feed.port.dtype, wanted)
     return bool(pipeline.sizes) or not PixelMap.of(pipeline).is_identity or narrows
 
 

@@ -80,10 +80,8 @@ class Preprocess(Options):
         """A key whose value is allowed but unlikely, and why."""
         for name, values in (("mean", self.mean), ("std", self.std)):
             if self.divide >= 127 and max(values) > 2:
-                return name, (
-                    f"{max(values):g} looks like a value in 0..255, but `divide: {self.divide:g}` comes first. "
-                    f"Divide the {name} too, or drop `divide`."
-                )
+                cause = f"{max(values):g} looks like a value in 0..255, but `divide: {self.divide:g}`"
+                return name, f"{cause} comes first. Divide the {name} too, or drop `divide`."
         if self.feed.dtype == "uint8" and self.divide == 1 and 0 < max(self.mean) < 1 and max(self.std) < 1:
             return "mean", "this looks like a value in 0..1, but the feed is bytes. Is `divide: 255` missing?"
         return None
@@ -95,6 +93,5 @@ def channels(color: str) -> int:
 
 def miscount(name: str, count: int, wanted: int) -> str:
     have = "1 channel" if wanted == 1 else f"{wanted} channels"
-    return (
-        f"`{name}` has {count} numbers, and the model's input has {have}. Give one, or one for each channel."
-    )
+    advice = "Give one, or one for each channel."
+    return f"`{name}` has {count} numbers, and the model's input has {have}. {advice}"

@@ -30,10 +30,10 @@ class Pipeline:
     @property
     def sizes(self) -> tuple[tuple[int, int], tuple[int, int]] | None:
         """The height and width that the image is scaled to, and those that it is then padded or cut to."""
-        sent, wanted = self.options.feed.size, None
-        if sent is None or (sent.height, sent.width) == (
-            wanted := (self.model.dim("H"), self.model.dim("W"))
-        ):
+        if (sent := self.options.feed.size) is None:
+            return None
+        wanted = self.model.dim("H"), self.model.dim("W")
+        if (sent.height, sent.width) == wanted:
             return None
         if self.options.resize in (None, "stretch"):
             return wanted, wanted
@@ -105,6 +105,6 @@ def _check_image(options: Preprocess, model: Side) -> None:
             )
     if options.feed.size and not all(isinstance(model.dim(letter), int) for letter in "HW"):
         raise BuildError(
-            f"the input {port} has no fixed size to resize to. Give it one with the surgery step `set_shapes`.",
+            f"the input {port} has no fixed size to resize to. The surgery step `set_shapes` gives one.",
             (*key, "feed", "size"),
         )

@@ -13,7 +13,7 @@ BT601 = {"R": 0.299, "G": 0.587, "B": 0.114}
 @dataclass(frozen=True)
 class PixelMap:
     mix: np.ndarray | None
-    """A row for each of the model's channels and a column for each of the feed's; None if they are the same."""
+    """A row for each of the model's channels and a column for each of the feed's; None if they are equal."""
     shift: np.ndarray
     scale: np.ndarray
 

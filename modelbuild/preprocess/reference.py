@@ -35,7 +35,7 @@ def reference_step(
     section: str,
     sizes: dict[str, int],
 ) -> Step:
-    """`given` is the samples of the recipe's `section`: verify or calibration. `test_data` is the source's own."""
+    """`given` is the samples of the `section` verify or calibration. `test_data` is the source's own."""
     options = {"preprocess": sections, "section": section, "sizes": sizes}
     inputs = {"model": model, "source": test_data, **_numbered(given)}
     return Step("reference", reference, ("verify",), options, inputs, TOOLS)
@@ -73,22 +73,24 @@ def reference(job: Job) -> Result:
     paths = _paths(job)
     if job.options["section"] == "calibration":
         paths = paths[:: -(-len(paths) // MOST_BORROWED)]
-    inputs: Iterator[Sample] | list[Sample] = _read(job, paths, ports, found)
-    origin = f"of `{job.options['section']}`"
-    if not paths and (job.inputs["source"] / samples.INDEX).exists() and not found:
-        inputs = [sample for sample in samples.stream(job.inputs["source"]) if sample.fits(ports)]
-        inputs = [Sample({port.name: sample.inputs[port.name] for port in ports}) for sample in inputs]
-        origin = "of the archive"
+    if paths:
+        inputs, origin = _read(job, paths, ports, found), f"of `{job.options['section']}`"
+    else:
+        # An archive's test data is what the bare network takes, not what an application sends.
+        inputs, origin = iter(()) if found else _test_data(job.inputs["source"], ports), "of the archive"
     count = samples.save((replace(sample, outputs=run(sample.inputs)) for sample in inputs), job.out)
     if not count:
         ranges = {name: span for name, pipeline in found.items() if (span := pipeline.feed_range)}
-        count, origin = (
-            samples.save(seeded.record(run, ports, job.options["sizes"], ranges), job.out),
-            "from seeds",
-        )
-    return Result(
-        f"{count} sample{'s' * (count > 1)} {origin}", warnings=_doubts(paths, ports, found), facts=facts
-    )
+        drawn = seeded.record(run, ports, job.options["sizes"], ranges)
+        count, origin = samples.save(drawn, job.out), "from seeds"
+    summary = f"{count} sample{'s' * (count > 1)} {origin}"
+    return Result(summary, warnings=_doubts(paths, ports, found), facts=facts)
+
+
+def _test_data(folder: Path, ports: list[Port]) -> Iterator[Sample]:
+    for sample in samples.stream(folder) if (folder / samples.INDEX).exists() else ():
+        if sample.fits(ports):
+            yield Sample({port.name: sample.inputs[port.name] for port in ports})
 
 
 def calibration(job: Job) -> Result:
@@ -100,12 +102,8 @@ def calibration(job: Job) -> Result:
 
 def _paths(job: Job) -> list[Path]:
     places = [path for name, path in job.inputs.items() if name.startswith("samples")]
-    return [
-        file
-        for path in places
-        for file in (sorted(path.rglob("*")) if path.is_dir() else [path])
-        if file.is_file()
-    ]
+    inside = (file for path in places for file in (sorted(path.rglob("*")) if path.is_dir() else [path]))
+    return [file for file in inside if file.is_file()]
 
 
 def _read(job: Job, paths: list[Path], ports: list[Port], found: dict[str, Pipeline]) -> Iterator[Sample]:

@@ -5,7 +5,7 @@ from typing import Any
 from modelbuild.errors import BuildError
 from modelbuild.graph import files, interface, tidy
 from modelbuild.opset.convert import to_opset
-from modelbuild.preprocess.insert import insert, lowest_opset
+from modelbuild.preprocess.insert import insert, lowest_opset, rounds
 from modelbuild.preprocess.pipeline import pipelines
 from modelbuild.step import Job, Output, Result, Step
 
@@ -27,6 +27,12 @@ def run(job: Job) -> Result:
         model = to_opset(model, needed)
         notes.append(f"raised the opset from {opset} to {needed}, which this preprocessing needs")
     done = [insert(model, pipeline) for pipeline in found]
+    warnings = [
+        f"the network takes {each.model.port}, so its input is rounded, and a runtime may round a value "
+        "near a half the other way. If verification fails narrowly, raise `verify.tolerance`."
+        for each in found
+        if rounds(each) and (each.sizes or each.model.color == "GRAY")
+    ]
     tidy.tidy(model)
     files.save(model, job.out)
-    return Result("; ".join(done), notes)
+    return Result("; ".join(done), notes, warnings)

@@ -30,6 +30,7 @@ STDLIB = sysconfig.get_path("stdlib")
 INSTALLED = (STDLIB, *site.getsitepackages(), site.getusersitepackages(), *modelbuild.__path__)
 SYSTEM = ("/dev", "/etc", "/proc", "/sys", "/usr", sys.prefix, sys.base_prefix)
 WRITING = os.O_WRONLY | os.O_RDWR
+EVENTS = ("open", "os.listdir", "os.scandir", "os.stat", "os.rename")
 
 
 class Recorder(ExitStack):
@@ -80,7 +81,7 @@ class Recorder(ExitStack):
         providers = None
         for name in sorted(self.imports - sys.stdlib_module_names - {"modelbuild"}):
             module = sys.modules.get(name)
-            if module is not None and not _under(str(vars(module).get("__file__")), INSTALLED):
+            if module is not None and not _under(place_of(module), INSTALLED):
                 continue
             names = [name]
             if (version := _version(name)) is None and module is not None:
@@ -99,26 +100,20 @@ class Recorder(ExitStack):
             tree = ast.parse(source, path)
             for module in sorted(set(_imported(tree)) - self.imports - sys.stdlib_module_names):
                 self.imports.add(module)
-                # A file of that name, added later, would change what the import finds.
-                for place in (
-                    folder / end
-                    for folder in self.folders
-                    for end in (f"{module}.py", f"{module}/__init__.py")
-                ):
-                    if not place.exists():
-                        self._note("os.stat", str(place))
+                self._note_absent(module)
         finally:
             self._is_listening = was
         return compile(tree, path, "exec", dont_inherit=True)
 
+    def _note_absent(self, module: str) -> None:
+        """A file of that name, added later, would change what the import finds."""
+        for folder in self.folders:
+            for place in (folder / f"{module}.py", folder / module / "__init__.py"):
+                if not place.exists():
+                    self._note("os.stat", str(place))
+
     def _hear(self, event: str, args: tuple[Any, ...]) -> None:
-        if not self._is_listening or event not in (
-            "open",
-            "os.listdir",
-            "os.scandir",
-            "os.stat",
-            "os.rename",
-        ):
+        if not self._is_listening or event not in EVENTS:
             return
         path = args[1] if event == "os.rename" else args[0] or "."
         if not isinstance(path, str | bytes | os.PathLike):
@@ -140,10 +135,8 @@ class Recorder(ExitStack):
             return not any(part.endswith((".dist-info", ".egg-info")) for part in Path(path).parts)
         while frame:
             file = frame.f_code.co_filename
-            is_python = file.startswith("<frozen") or (
-                _under(file, (STDLIB,)) and "site-packages" not in file
-            )
-            if "importlib" in file or not (is_python or file == __file__):
+            is_standard = _under(file, (STDLIB,)) and "site-packages" not in file
+            if "importlib" in file or not (is_standard or file.startswith("<frozen") or file == __file__):
                 return self.is_project_code(file)
             frame = frame.f_back
         return False
@@ -164,11 +157,18 @@ class Recorder(ExitStack):
             return None
         if _under(path, (self._root,)):
             return Path(path).relative_to(self._root).as_posix()
-        return (
-            f"~/{Path(path).relative_to(Path.home()).as_posix()}"
-            if Path(path).is_relative_to(Path.home())
-            else path
-        )
+        if _under(path, (str(Path.home()),)):
+            return f"~/{Path(path).relative_to(Path.home()).as_posix()}"
+        return path
+
+
+def place_of(module: object) -> str:
+    """A module's file or, for a namespace package, its first folder. No lazy attribute is woken."""
+    attributes = getattr(module, "__dict__", {})
+    if file := attributes.get("__file__"):
+        return str(file)
+    # Iterating over a namespace's path would look up its parent, which may have been forgotten.
+    return next(iter(getattr(attributes.get("__path__"), "__dict__", {}).get("_path", ())), "")
 
 
 def _under(path: str, folders: Iterable[str]) -> bool:

@@ -14,7 +14,7 @@ from typing import Any
 
 from modelbuild.errors import BuildError, closest
 from modelbuild.project_code import blame
-from modelbuild.project_code.recorder import Recorder
+from modelbuild.project_code.recorder import Recorder, place_of
 from modelbuild.step import Job
 
 PACKAGE = "_project"
@@ -37,19 +37,23 @@ def project_code(job: Job) -> Iterator["Loader"]:
             raise BuildError(loader.described(error)) from None
         finally:
             recorder.note_packages()
-            for name, module in list(sys.modules.items()):
-                if name.startswith(PACKAGE) or recorder.is_project_code(
-                    str(getattr(module, "__dict__", {}).get("__file__"))
-                ):
-                    del sys.modules[name]
+            _forget_modules(recorder)
+
+
+def _forget_modules(recorder: Recorder) -> None:
+    for name, module in list(sys.modules.items()):
+        if name.startswith(PACKAGE) or recorder.is_project_code(place_of(module)):
+            del sys.modules[name]
 
 
 class Loader:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
+        self.module: ModuleType | None = None
+        """Where the last function was found."""
 
     def __call__(self, function: str, root: Path | None = None) -> Callable[..., Any]:
-        """FILE:CALLABLE or MODULE:CALLABLE. It imports from its own folder, then from `root` or the project's."""
+        """FILE:CALLABLE or MODULE:CALLABLE. It imports from its folder, then from `root` or the project's."""
         where, _, name = function.rpartition(":")
         root = (root or Path()).absolute()
         is_file = where.endswith(".py")
@@ -63,6 +67,7 @@ class Loader:
         else:
             self._recorder.imports.add(where.partition(".")[0])
             found = self.call(f"importing {where}", importlib.import_module, where)
+        self.module = found
         for part in name.split("."):
             if not hasattr(found, part):
                 names = (key for key, value in vars(found).items() if callable(value) and key[0] != "_")

@@ -2,8 +2,8 @@
 
 import fnmatch
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,9 @@ from modelbuild.errors import BuildError, closest
 from modelbuild.store import memo
 from modelbuild.store.layout import RECIPES
 from modelbuild.store.watch import Watch
+
+FALSE = ("false", "f", "no", "n", "off", "0")
+"""What pydantic, which is too slow to import here, reads as false."""
 
 
 @dataclass(frozen=True)
@@ -35,9 +38,8 @@ class Catalog:
     def save(self) -> None:
         if self._is_dirty:
             present = {file for files in self._files.values() for file in files}
-            memo.write(
-                self._memo_file, {file: known for file, known in self._memo.items() if file in present}
-            )
+            kept = {file: known for file, known in self._memo.items() if file in present}
+            memo.write(self._memo_file, kept)
 
     def all(self) -> list[Entry]:
         return _unique(entry for stem in self._files for entry in self._of_stem(stem))
@@ -91,25 +93,27 @@ class Catalog:
         known = self._memo.get(file)
         if known and not Watch(known["watch"]).change():
             return [Entry(*fields) for fields in known["entries"]]
-        from modelbuild.recipe import matrix, names
         from modelbuild.recipe.places import located
-        from modelbuild.scalar import plain
 
         data: dict[str, Any] = {}
-        entries = []
         try:
             data, watch = self.data(file)
-            header = {key: data.get(key) for key in ("default", "description")}
-            for name, choice in matrix.choices(stem, data).items():
-                names.check(name)
-                own = matrix.filled(header, choice)
-                is_default = own["default"] is None or plain(own["default"]) not in (False, "false")
-                entries.append([name, file, is_default, " ".join(str(own["description"] or "").split())])
+            entries = list(_entries(stem, file, data))
         except BuildError as error:
             return [Entry(stem, file, error=str(located(error, data, file)))]
-        self._memo[file] = {"watch": watch.plain(), "entries": entries}
+        self._memo[file] = {"watch": watch.plain(), "entries": [list(astuple(entry)) for entry in entries]}
         self._is_dirty = True
-        return [Entry(*fields) for fields in entries]  # type: ignore[arg-type]
+        return entries
+
+
+def _entries(stem: str, file: str, data: dict[str, Any]) -> Iterator[Entry]:
+    from modelbuild.recipe import matrix
+
+    header = {key: data.get(key) for key in ("default", "description")}
+    for name, choice in matrix.choices(stem, data).items():
+        own = matrix.filled(header, choice)
+        description = " ".join(str(own["description"] or "").split())
+        yield Entry(name, file, str(own["default"]).lower() not in FALSE, description)
 
 
 def _files_by_stem() -> dict[str, list[str]]:
@@ -127,7 +131,8 @@ def _unique(entries: Iterable[Entry]) -> list[Entry]:
     by_name: dict[str, Entry] = {}
     for entry in entries:
         if first := by_name.get(entry.name):
-            error = f'{entry.file}:1: two recipes are named "{entry.name}": this one and {first.file}. Rename one.'
+            cause = f'two recipes are named "{entry.name}": this one and {first.file}'
+            error = f"{entry.file}:1: {cause}. Rename one."
             entry = Entry(entry.name, entry.file, entry.default or first.default, error=error)
         by_name[entry.name] = entry
     return list(by_name.values())

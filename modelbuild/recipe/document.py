@@ -51,6 +51,7 @@ class _Reader(yaml.SafeLoader):
         super().__init__(content)
         self._file = file
         self._depth = 0
+        self._written = 0
         self._values = 0
         self._text = 0
 
@@ -60,7 +61,9 @@ class _Reader(yaml.SafeLoader):
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         self._depth += 1
+        self._written += 1
         self._limit_depth(self._depth, self.peek_event())
+        self._limit_size(self._written, self.peek_event())
         node = super().compose_node(parent, index)
         self._depth -= 1
         return node
@@ -68,9 +71,7 @@ class _Reader(yaml.SafeLoader):
     def _data(self, node: yaml.Node, depth: int) -> Any:
         self._limit_depth(depth, node)
         self._values += 1
-        if self._values > MOST_VALUES or self._text > MOST_TEXT:
-            limit = f"{MOST_VALUES:,} values and {MOST_TEXT >> 20} MiB"
-            raise self._error(node, f"with its aliases expanded, the recipe passes the limit of {limit}.")
+        self._limit_size(self._values, node)
         if node.tag not in self.yaml_constructors and node.tag != f"{TAG}value":
             raise self._error(node, f"a recipe cannot use the tag {node.tag.replace(TAG, '!!')}.")
         if isinstance(node, yaml.MappingNode):
@@ -90,13 +91,13 @@ class _Reader(yaml.SafeLoader):
                 for base in value if isinstance(value, list) else [value]:
                     if not isinstance(base, dict):
                         raise self._error(key_node, "`<<` merges mappings only.")
-                    merged = _over(merged, base)
+                    merged = over(merged, base)
             elif (key := self._scalar(key_node)) in own:
                 first = next(other for other in own if other == key)
                 raise self._error(key_node, f'the key "{key}" is given twice, here and on line {first.line}.')
             else:
                 own[key] = value
-        return _over(own, merged)
+        return over(own, merged)
 
     def _scalar(self, node: Any) -> Scalar:
         value = text = node.value
@@ -105,11 +106,16 @@ class _Reader(yaml.SafeLoader):
         if node.tag in (f"{TAG}int", f"{TAG}float", f"{TAG}bool") and ":" not in text:
             try:
                 value = self.construct_object(node)
-            except (ValueError, KeyError):
+            except (ValueError, LookupError):
                 raise self._error(
                     node, f'"{text[:40]}" is not a valid {node.tag.removeprefix(TAG)}.'
                 ) from None
         return Scalar(text, value, self._file, node.start_mark.line + 1)
+
+    def _limit_size(self, values: int, where: Any) -> None:
+        if values > MOST_VALUES or self._text > MOST_TEXT:
+            limit = f"{MOST_VALUES:,} values and {MOST_TEXT >> 20} MiB"
+            raise self._error(where, f"with its aliases expanded, the recipe passes the limit of {limit}.")
 
     def _limit_depth(self, depth: int, where: Any) -> None:
         if depth > MOST_DEPTH:
@@ -119,9 +125,10 @@ class _Reader(yaml.SafeLoader):
         return RecipeError(f"{self._file}:{where.start_mark.line + 1}: {text}")
 
 
-def _over(upper: dict[Any, Any], lower: dict[Any, Any]) -> dict[str, Any]:
-    """Unlike `lower | upper`, this keeps the key, and so the line, of the value that wins."""
-    return {key: value for key, value in lower.items() if key not in upper} | upper
+def over(upper: dict[Any, Any], lower: dict[Any, Any]) -> dict[str, Any]:
+    """`lower | upper`, but with the key, and so the line, of the value that wins."""
+    keys = {key: key for key in lower} | {key: key for key in upper}
+    return {key: upper[key] if key in upper else lower[key] for key in keys.values()}
 
 
 # YAML 1.1 wants a dot and a signed exponent in a float, and takes 1e-3 for text.

@@ -27,7 +27,7 @@ def read(file: str, watch: Watch, children: tuple[str, ...] = ()) -> dict[str, A
 
 
 def _base(written: Any, watch: Watch, children: tuple[str, ...]) -> str | None:
-    if written is None:
+    if written is None or is_false(written):
         return None
     if not isinstance(written, str):
         raise BuildError("give the path of one file.", ("extends",))
@@ -44,10 +44,8 @@ def _base(written: Any, watch: Watch, children: tuple[str, ...]) -> str | None:
 
 
 def _merged(base: dict[str, Any], child: dict[str, Any]) -> dict[str, Any]:
-    # The child's key replaces the base's in its place, so that errors point to the child's line.
-    keys = {key: key for key in base} | {key: key for key in child}
     merged = {}
-    for key in keys.values():
+    for key in document.over(child, base):
         old, new = base.get(key), child.get(key)
         if key not in child or (new is None and isinstance(old, dict)):
             merged[key] = old

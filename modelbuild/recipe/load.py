@@ -19,12 +19,14 @@ EXPECTED = {
     "dict_type": "a mapping",
     "float_parsing": "a number",
     "float_type": "a number",
+    "int_from_float": "a whole number",
     "int_parsing": "a whole number",
     "int_type": "a whole number",
     "list_type": "a list",
     "model_type": "a mapping",
     "string_type": "text",
 }
+SHOWN = {dict: "a mapping", list: "a list", type(None): "nothing"}
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ def validate(data: dict[str, Any]) -> Recipe:
 
 def _explained(detail: ErrorDetails) -> BuildError:
     kind, key, given, context = detail["type"], detail["loc"], detail["input"], detail.get("ctx", {})
-    shown = {dict: "a mapping", list: "a list", type(None): "nothing"}.get(type(given), f'"{given}"'[:60])
+    shown = SHOWN.get(type(given)) or f'"{str(given)[:60]}"'
     if kind == "unknown_key":
         return BuildError(detail["msg"], (*key, context["key"]))
     if kind == "missing":

@@ -3,13 +3,16 @@
 import itertools
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 from modelbuild.errors import BuildError, Key, closest
+from modelbuild.recipe import names
 from modelbuild.scalar import Scalar, is_false
 
 MOST_RECIPES = 1000
+MOST_FILLED = 2**20
 VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
 
 Choice = dict[str, Any]
@@ -19,16 +22,18 @@ Choice = dict[str, Any]
 def choices(stem: str, data: dict[str, Any]) -> dict[str, Choice]:
     """Each recipe's name, with its values. A file with no matrix is one recipe."""
     axes = _axes(data.get("matrix"))
-    used = {
-        match[1] or match[2] for text in _texts(_without_matrix(data)) for match in VARIABLE.finditer(text)
-    }
+    matches = (match for text in _texts(_without_matrix(data)) for match in VARIABLE.finditer(text))
+    uses = Counter(match[1] or match[2] for match in matches)
     for axis in axes:
-        if axis not in used:
-            hint = f" {closest(axis, used)}" if used - set(axes) else ""
+        if axis not in uses:
+            hint = f" {closest(axis, uses)}" if uses.keys() - axes.keys() else ""
             raise BuildError(f"nothing uses this axis. Write ${axis} for its value.{hint}", ("matrix", axis))
+    if sum(uses[axis] * max(len(str(value)) for value in axes[axis]) for axis in axes) > MOST_FILLED:
+        raise BuildError("the values that are filled in pass the limit of 1 MiB a recipe.", ("matrix",))
     found: dict[str, Choice] = {}
     for values in itertools.product(*axes.values()):
         name = "-".join([stem, *map(_suffix, values)])
+        names.check(name)
         if name in found:
             raise BuildError(f'two combinations would both be named "{name}".', ("matrix",))
         found[name] = dict(zip(axes, values, strict=True))

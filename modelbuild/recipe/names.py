@@ -12,7 +12,7 @@ def check(name: str) -> None:
     if name in DOIT_COMMANDS:
         raise BuildError(f'the name "{name}" is reserved: it is one of doit\'s commands. Rename the file.')
     if bad := re.search(r"[=:*?\[\]/\\\x00-\x1f]", name):
-        raise BuildError(f"a recipe's name cannot hold {bad[0]!r}, as {name!r} does.")
+        raise BuildError(f"a recipe's name cannot hold {bad[0]!r}, as {name[:MOST_BYTES]!r} does.")
     if not name or name[0] in "._-":
         raise BuildError(f'a recipe\'s name cannot be empty or start with ".", "_" or "-", as "{name}" does.')
     if len(name.encode(errors="replace")) > MOST_BYTES:

@@ -11,9 +11,9 @@ class RecipeError(BuildError):
 
 
 def located(error: BuildError, data: Any, file: str) -> RecipeError:
-    return (
-        error if isinstance(error, RecipeError) else RecipeError(message(str(error), error.key, data, file))
-    )
+    if isinstance(error, RecipeError):
+        return error
+    return RecipeError(message(str(error), error.key, data, file))
 
 
 def message(text: str, key: Key, data: Any, file: str) -> str:

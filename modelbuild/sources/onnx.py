@@ -8,7 +8,7 @@ from pathlib import Path
 
 from modelbuild import archives
 from modelbuild.errors import BuildError, listed
-from modelbuild.graph import files
+from modelbuild.graph import files, side_files
 from modelbuild.lazy import onnx
 from modelbuild.options import Download
 from modelbuild.sources import source, zoo
@@ -32,31 +32,34 @@ def run(job: Job) -> Result:
     if file.is_dir():
         raise BuildError("this is a folder. Name the .onnx file in it.")
     model = files.load_structure(file)
-    side_files = sorted(set(map(files.side_file_name, files.external_tensors(model))))
-    if not side_files:
+    if not any(files.external_tensors(model)):
         (job.out / files.MODEL).symlink_to(file)
         return source.result(model)
-    (job.scratch / file.name).symlink_to(file)
-    for name in side_files:
-        (job.scratch / name).parent.mkdir(parents=True, exist_ok=True)
-        (job.scratch / name).symlink_to(job.download(posixpath.join(job.options["folder"], name)))
-    return _keep(files.load(job.scratch / file.name), job)
+
+    def fetch(name: str) -> Path:
+        return job.download(posixpath.join(job.options["folder"], name))
+
+    return _keep(files.load(side_files.gather(file, fetch, job.scratch)), job)
 
 
 def _from_archive(job: Job, archive: Path) -> Result:
     if job.options["member"]:
         file = archives.member(archive, job.options["member"], job.scratch)
+        if file.is_dir():
+            raise BuildError("this is a folder. Name the .onnx file in it.", (*KEY, "member"))
     else:
-        names = archives.unpack(archive, job.scratch)
-        # macOS adds a hidden ._NAME beside each file.
-        models = [name for name in names if name.endswith(".onnx") and not Path(name).name.startswith(".")]
-        if len(models) != 1:
-            raise BuildError(
-                f"{archive.name} holds {len(models)} ONNX files. Pick one with `member`: {listed(models or names)}."
-            )
-        file = job.scratch / models[0]
+        file = job.scratch / _only_model(archives.unpack(archive, job.scratch), archive)
     model = files.load(file)
     return zoo.verified(_keep(model, job), model, file.parent, job)
+
+
+def _only_model(names: list[str], archive: Path) -> str:
+    # macOS adds a hidden ._NAME beside each file.
+    models = [name for name in names if name.endswith(".onnx") and not Path(name).name.startswith(".")]
+    if len(models) != 1:
+        found = f"{archive.name} holds {len(models)} ONNX files"
+        raise BuildError(f"{found}. Pick one with `member`: {listed(models or names)}.")
+    return models[0]
 
 
 def _keep(model: onnx.ModelProto, job: Job) -> Result:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from modelbuild.errors import BuildError, listed
 from modelbuild.graph.files import not_a_model
@@ -41,33 +42,39 @@ def _arrays(path: Path, ports: Sequence[Port]) -> dict[str, np.ndarray]:
 
 def _image(path: Path, port: Port, feed: Mapping[str, str]) -> np.ndarray:
     """Upright, without alpha, and stretched to the port's size."""
-    from PIL import Image, ImageOps
+    from PIL import Image
 
     shape = port.shape or []
-    layout = feed.get("layout") or (
-        "NHWC" if shape[1:2] not in ([1], [3]) and shape[3:] in ([1], [3]) else "NCHW"
-    )
+    is_interleaved = shape[1:2] not in ([1], [3]) and shape[3:] in ([1], [3])
+    layout = feed.get("layout") or ("NHWC" if is_interleaved else "NCHW")
     dims = dict(zip(layout, shape, strict=False))
     if len(shape) != 4 or (isinstance(dims["C"], int) and dims["C"] not in (1, 3)):
         raise BuildError(
             f"the input {port} does not take an image such as {path.name}. Use .npy or .npz files."
         )
-    try:
-        with Image.open(path) as opened:
-            image = ImageOps.exif_transpose(opened)
-    except (OSError, Image.DecompressionBombError):
-        raise not_a_model(path, "an image that can be read") from None
-    if image.mode.startswith("I;16"):
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    width, height = (
-        size if isinstance(size := dims[key], int) else own for key, own in zip("WH", image.size, strict=True)
-    )
+    image = _upright(path)
+    width = dims["W"] if isinstance(dims["W"], int) else image.width
+    height = dims["H"] if isinstance(dims["H"], int) else image.height
     image = image.convert("L" if dims["C"] == 1 else "RGB").resize((width, height), Image.Resampling.BILINEAR)
     pixels = np.atleast_3d(np.asarray(image))[None, :, :, :: -1 if feed.get("color") == "BGR" else 1]
     pixels = pixels.repeat(dims["N"] if isinstance(dims["N"], int) else 1, axis=0)
     if port.dtype == "int8":
         pixels = pixels.astype(np.int16) - 128
     return pixels.transpose(0, 3, 1, 2) if layout == "NCHW" else pixels
+
+
+def _upright(path: Path) -> Any:
+    """With 8 bits a channel."""
+    from PIL import Image, ImageOps
+
+    try:
+        with Image.open(path) as opened:
+            image = ImageOps.exif_transpose(opened)
+    except (OSError, Image.DecompressionBombError):
+        raise not_a_model(path, "an image that can be read") from None
+    if image.mode.startswith("I;16"):
+        return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    return image
 
 
 def _fitted(value: np.ndarray, port: Port, path: Path) -> np.ndarray:

@@ -63,10 +63,8 @@ def _flattened(returned: Any) -> list[Any]:
     if isinstance(returned, Mapping | list | tuple):
         items = returned.values() if isinstance(returned, Mapping) else returned
         return [tensor for item in items if item is not None for tensor in _flattened(item)]
-    raise BuildError(
-        f"the model returns {type(returned).__name__}. Only tensors, alone or in tuples, lists and dicts, can be exported.",
-        ("export",),
-    )
+    rule = "Only tensors, alone or in tuples, lists and dicts, can be exported."
+    raise BuildError(f"the model returns {type(returned).__name__}. {rule}", ("export",))
 
 
 def _default_names(returned: Any, count: int) -> list[str]:

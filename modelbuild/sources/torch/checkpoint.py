@@ -1,5 +1,6 @@
 """Loading a state dict strictly, from a file that may hold more than that."""
 
+import argparse
 import pickle
 import re
 from collections.abc import Iterator, Mapping
@@ -8,6 +9,7 @@ from typing import Any
 
 from modelbuild.errors import BuildError, listed
 from modelbuild.graph.files import not_a_model
+from modelbuild.lazy import np
 
 WRAPPERS = ("module.", "_orig_mod.", "model.")
 """What DataParallel, torch.compile and Lightning put in front of every name."""
@@ -16,22 +18,31 @@ USUAL = ("state_dict", "model_state_dict", "model")
 
 def load(module: Any, path: Path) -> None:
     wanted = module.state_dict()
-    found = {place: _unwrapped(state, wanted) for place, state in _state_dicts(_read(path), "")}
-    if not found:
-        raise BuildError(f"{path.name} holds no state dict.")
-    most = max(len(state.keys() & wanted.keys()) for state in found.values())
-    best = [place for place, state in found.items() if len(state.keys() & wanted.keys()) == most]
-    if len(best) > 1 and most:
-        usual = [place for place in best if place in USUAL]
-        if len(usual) != 1:
-            raise BuildError(
-                f"{path.name} holds several state dicts that fit: {listed(best)}. Save one alone."
-            )
-        best = usual
-    state = found[best[0]]
+    state = _best_fit(_read(path), wanted, path)
     if faults := _faults(state, wanted):
         raise BuildError("\n".join([f"{path.name} does not fit the model.", *faults]))
-    module.load_state_dict(state)
+    try:
+        module.load_state_dict(state)
+    except RuntimeError as error:
+        raise BuildError(
+            f"{path.name} does not fit the model: {' '.join(str(error).split())[:400]}"
+        ) from None
+
+
+def _best_fit(data: Any, wanted: Mapping[str, Any], path: Path) -> Mapping[str, Any]:
+    """Of the state dicts in `data`, the one with the most of the model's names."""
+    found = {place: _unwrapped(state, wanted) for place, state in _state_dicts(data, "")}
+    if not found:
+        raise BuildError(f"{path.name} holds no state dict.")
+    fit = {place: len(state.keys() & wanted.keys()) for place, state in found.items()}
+    most = max(fit.values())
+    best = [place for place in found if fit[place] == most]
+    if len(best) == 1 or not most:
+        return found[best[0]]
+    usual = [place for place in best if place in USUAL]
+    if len(usual) != 1:
+        raise BuildError(f"{path.name} holds several state dicts that fit: {listed(best)}. Save one alone.")
+    return found[usual[0]]
 
 
 def _read(path: Path) -> Any:
@@ -41,7 +52,8 @@ def _read(path: Path) -> Any:
     try:
         if path.suffix == ".safetensors":
             return safetensors.torch.load_file(path)
-        return torch.load(path, map_location="cpu", weights_only=True)
+        with torch.serialization.safe_globals(_plain_data()):
+            return torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # neither reader has a class for a damaged file
         if isinstance(error, pickle.UnpicklingError) and (code := re.search(r"GLOBAL (\S+)", str(error))):
             raise BuildError(
@@ -49,6 +61,14 @@ def _read(path: Path) -> Any:
                 "Save the weights alone: torch.save(model.state_dict(), FILE)."
             ) from None
         raise not_a_model(path, "a checkpoint") from None
+
+
+def _plain_data() -> list[Any]:
+    """What training scripts save beside the weights, and runs no code: their arguments and NumPy scores."""
+    scalar = np.float64().__reduce__()[0]
+    before_numpy_2 = (scalar, "numpy.core.multiarray.scalar")
+    dtypes = (type(np.dtype(name)) for name in ("float32", "float64", "int32", "int64"))
+    return [argparse.Namespace, scalar, before_numpy_2, np.dtype, *dtypes]
 
 
 def _state_dicts(data: Any, place: str) -> Iterator[tuple[str, Mapping[str, Any]]]:

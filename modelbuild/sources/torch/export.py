@@ -6,7 +6,7 @@ import os
 import warnings
 from typing import Any
 
-from modelbuild.errors import BuildError, require
+from modelbuild.errors import BuildError, Key, require
 from modelbuild.graph import files, interface, shapes, tidy
 from modelbuild.graph.interface import Port
 from modelbuild.graph.run import RunError, Session
@@ -15,11 +15,13 @@ from modelbuild.opset.convert import to_opset
 from modelbuild.project_code.session import Loader, project_code
 from modelbuild.sources.torch import exporters, factory
 from modelbuild.sources.torch.call import Call
-from modelbuild.sources.torch.options import Export, HubSource, TorchSource
+from modelbuild.sources.torch.options import Export, HubSource, Module, TorchSource
 from modelbuild.step import Files, Input, Job, Result, Step
 from modelbuild.verify import compare, seeded
 from modelbuild.verify.samples import Sample
 
+TOOLS = ("numpy", "onnx", "onnxruntime", "torch")
+DYNAMO_TOOLS = ("onnxscript", "onnx-ir")
 MOST_WARNINGS = 5
 
 
@@ -28,13 +30,7 @@ def step(
 ) -> Step:
     kind = "torch" if isinstance(source, TorchSource) else "hub"
     key = ("source", kind)
-    inputs: dict[str, Input] = {
-        f"files.{name}": file.input((*key, "files", name)) for name, file in source.files.items()
-    }
-    if source.weights:
-        inputs["weights"] = source.weights.input((*key, "weights"))
-    if source.depends:
-        inputs["depends"] = Files(tuple(source.depends), (*key, "depends"))
+    inputs = _files(source, key)
     folder = None
     if isinstance(source, HubSource):
         if repository := source.repository((*key, "repo")):
@@ -51,19 +47,26 @@ def step(
         "sizes": sizes,
         "tolerance": tolerance,
     }
-    tools = (
-        "numpy",
-        "onnx",
-        "onnxruntime",
-        "torch",
-        *(("onnxscript", "onnx-ir") if export.exporter == "dynamo" else ()),
-    )
+    tools = (*TOOLS, *DYNAMO_TOOLS) if export.exporter == "dynamo" else TOOLS
     return Step("export", run, ("export",), options, inputs, tools, runs_project_code=True)
+
+
+def _files(source: Module, key: Key) -> dict[str, Input]:
+    inputs: dict[str, Input] = {
+        f"files.{name}": file.input((*key, "files", name)) for name, file in source.files.items()
+    }
+    if source.weights:
+        inputs["weights"] = source.weights.input((*key, "weights"))
+    if source.depends:
+        inputs["depends"] = Files(tuple(source.depends), (*key, "depends"))
+    return inputs
 
 
 def run(job: Job) -> Result:
     require("torch", "torch")
     options = job.options
+    if options["exporter"] == "dynamo":
+        require("onnxscript", "torch")
     job.progress("importing torch")
     import torch  # noqa: F401  (before the recording starts, which would slow it)
 
@@ -102,9 +105,8 @@ def _export(
         raise BuildError(
             f'the name "{repeated[0]}" is used twice among the inputs and outputs.', ("export", "outputs")
         )
-    exporter, other = (
-        (exporters.dynamo, "torchscript") if name == "dynamo" else (exporters.torchscript, "dynamo")
-    )
+    exporter = getattr(exporters, name)
+    other = "torchscript" if name == "dynamo" else "dynamo"
     factory.seed()
     with warnings.catch_warnings(record=True, action="always") as caught:
         try:
@@ -116,12 +118,13 @@ def _export(
             raise BuildError(
                 f"torch cannot export this: {load.described(cause)}\nTry `exporter: {other}`."
             ) from None
-    doubts = {
-        f"tracing {os.path.basename(item.filename)}:{item.lineno}: {str(item.message).partition('. ')[0].rstrip('.')}."
-        for item in caught or ()
-        if item.category.__name__ == "TracerWarning"
-    }
+    doubts = {_doubt(item) for item in caught or () if item.category.__name__ == "TracerWarning"}
     return model, sorted(doubts)[:MOST_WARNINGS]
+
+
+def _doubt(warning: warnings.WarningMessage) -> str:
+    sentence = str(warning.message).partition(". ")[0].rstrip(".")
+    return f"tracing {os.path.basename(warning.filename)}:{warning.lineno}: {sentence}."
 
 
 def _in_opset(model: onnx.ModelProto, wanted: int | None) -> tuple[onnx.ModelProto, list[str]]:

@@ -1,4 +1,4 @@
-"""torch's two exporters. Each leaves a node's torch module in its doc_string, and no trace of this machine."""
+"""torch's two exporters. Each leaves a node's module in its doc_string, and no trace of this machine."""
 
 from __future__ import annotations
 
@@ -80,10 +80,7 @@ def dynamo(
     model = files.load(folder)
     for graph in (*walk.graphs(model.graph), *model.functions):
         for node in graph.node:
-            scopes = next(
-                (item.value for item in node.metadata_props if item.key.endswith("name_scopes")), "[]"
-            )
-            _set_module(node, "".join(ast.literal_eval(scopes)[-2:-1]))
+            _set_module(node, _module_of_metadata(node))
     for graph in walk.graphs(model.graph):
         for item in (graph, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
             item.ClearField("metadata_props")
@@ -101,8 +98,17 @@ def _set_module(node: onnx.NodeProto, module: str) -> None:
         node.doc_string = module
 
 
+def _module_of_metadata(node: onnx.NodeProto) -> str:
+    """The scopes are the modules around the node, from the outside in, and then the node itself."""
+    scopes = next((item.value for item in node.metadata_props if item.key.endswith("name_scopes")), "[]")
+    return "".join(ast.literal_eval(scopes)[-2:-1])
+
+
 def _module_of_scope(name: str, modules: set[str]) -> str:
-    """/layer1/layer1.0/relu_1/Relu is in layer1.0.relu: a number repeats its parent, and a second call is numbered."""
+    """/layer1/layer1.0/relu_1/Relu is in layer1.0.relu.
+
+    In such a name, a numbered module repeats its parent, and a module's second call is numbered.
+    """
     path = last = ""
     for scope in name.split("/")[1:-1]:
         part = scope.removeprefix(f"{last}.")

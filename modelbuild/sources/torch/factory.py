@@ -1,17 +1,22 @@
 """Calling the function that makes the module: seeded, and with its downloads sent through the store."""
 
+import importlib.util
 import os
 import random
 import shutil
 import urllib.request
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from modelbuild import archives
-from modelbuild.errors import BuildError
+from modelbuild.addresses import redacted
+from modelbuild.errors import BuildError, listed
 from modelbuild.lazy import np
 from modelbuild.project_code.session import Loader
 from modelbuild.sources.torch import checkpoint
 from modelbuild.step import Job
+from modelbuild.store import digests
 
 
 def make(job: Job, load: Loader) -> Any:
@@ -21,21 +26,18 @@ def make(job: Job, load: Loader) -> Any:
     options = job.options
     key = ("source", options["kind"])
     _divert_downloads(job)
-    root = None
-    if "repository" in job.inputs:
-        archives.unpack(job.inputs["repository"], root := job.scratch / "repository")
-    elif options["folder"]:
-        root = job.project / options["folder"]
+    root = _hub_folder(job)
     seed()
     paths = {name: str(job.inputs[f"files.{name}"]) for name in options["files"]}
     try:
-        module = load(options["factory"], root)(**options["args"], **paths)
+        function = load(options["factory"], root)
+        if root:
+            _check_dependencies(load.module)
+        module = function(**options["args"] | paths)
+        if not isinstance(module, torch.nn.Module):
+            raise BuildError(f"the function returned {type(module).__name__}, not an nn.Module.")
     except BuildError as error:
-        raise BuildError(str(error), (*key, "factory", "model")) from None
-    if not isinstance(module, torch.nn.Module):
-        raise BuildError(
-            f"the function returned {type(module).__name__}, not an nn.Module.", (*key, "factory")
-        )
+        raise BuildError(str(error), (*key, "model" if root else "factory")) from None
     if isinstance(module, torch.nn.DataParallel):
         module = module.module
     if "weights" in job.inputs:
@@ -55,12 +57,28 @@ def seed() -> None:
     torch.manual_seed(0)
 
 
+def _hub_folder(job: Job) -> Path | None:
+    if "repository" in job.inputs:
+        archives.unpack(job.inputs["repository"], job.scratch / "repository")
+        return job.scratch / "repository"
+    return job.project / job.options["folder"] if job.options["folder"] else None
+
+
+def _check_dependencies(hubconf: ModuleType | None) -> None:
+    needed = getattr(hubconf, "dependencies", None) or ()
+    if missing := [name for name in needed if importlib.util.find_spec(name) is None]:
+        raise BuildError(f"hubconf.py lists dependencies that are not installed: {listed(missing)}.")
+
+
 def _divert_downloads(job: Job) -> None:
-    """The process is this step's own. With an empty torch home, each download is asked for, and so is seen."""
+    """The process is this step's own. With an empty torch home, every download is asked for, and so seen."""
     import torch
 
-    def download(url: str, dst: str, *_: Any, **__: Any) -> None:
-        shutil.copyfile(job.download(url), dst)
+    def download(url: str, dst: str, hash_prefix: str | None = None, progress: bool = True) -> None:
+        path = job.download(url)
+        if hash_prefix and not (digest := digests.of_file(str(path))).startswith(hash_prefix):
+            raise BuildError(f"{redacted(url)} has the SHA-256 {digest}, and the code expects {hash_prefix}.")
+        shutil.copyfile(path, dst)
 
     def retrieve(url: str, filename: str | None = None, *_: Any, **__: Any) -> tuple[str, None]:
         path = job.download(url)

@@ -22,7 +22,7 @@ class Module(Options):
     files: dict[str, Location] = {}
     """More keyword arguments, each given the local path of a file."""
     weights: Location | None = None
-    """A state dict, or a checkpoint that holds one: .safetensors, or torch's format. It is loaded strictly."""
+    """A state dict, or a checkpoint that holds one, as .safetensors or from torch.save. Loaded strictly."""
     depends: Many[ProjectPath] = []
     """Globs of other files that the code reads through native code, which a build cannot see."""
 
