@@ -74,7 +74,7 @@ class Builder:
         self._prefix = prefix
 
     def op(self, op: str, *inputs: Any, **attributes: Any) -> gs.Variable:
-        """Add a node with one output. An array among `inputs` becomes a constant, and None an absent input."""
+        """Add a node with one output. An array among `inputs` becomes a constant; None is an absent one."""
         return self.multi(op, 1, *inputs, **attributes)[0]
 
     def multi(self, op: str, count: int, *inputs: Any, **attributes: Any) -> list[gs.Variable]:

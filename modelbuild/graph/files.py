@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from modelbuild.errors import BuildError
-from modelbuild.graph import walk
+from modelbuild.graph import walk, wire
 from modelbuild.lazy import onnx
 
 MODEL = "model.onnx"
@@ -39,13 +39,17 @@ def load(path: Path) -> onnx.ModelProto:
 
 def load_structure(path: Path) -> onnx.ModelProto:
     """The model at `path`, without what it keeps in side files."""
-    from google.protobuf.message import DecodeError
+    return _read(path, with_weights=True)
 
-    try:
-        model = onnx.load(path, format="protobuf", load_external_data=False)
-    except DecodeError:
-        model = onnx.ModelProto()
-    if not model.graph.output or not model.opset_import:
+
+def load_outline(path: Path) -> onnx.ModelProto:
+    """The model at `path`, to be looked at and never saved: its large initializers have no data."""
+    return _read(path, with_weights=False)
+
+
+def _read(path: Path, with_weights: bool) -> onnx.ModelProto:
+    model = wire.read(path, with_weights)
+    if model is None or not model.graph.output or not model.opset_import:
         raise not_a_model(path, "an ONNX model")
     return model
 
@@ -99,5 +103,5 @@ def save(model: onnx.ModelProto, folder: Path) -> Path:
                     stub.external_data.add(key=key, value=str(value))
 
             model = walk.without_weights(model, write)
-    (folder / MODEL).write_bytes(model.SerializeToString(deterministic=True))
+    wire.write(model, folder / MODEL)
     return folder / MODEL

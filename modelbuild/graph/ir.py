@@ -25,7 +25,7 @@ def convert(folder: Path, scratch: Path) -> Any:
         model = openvino.convert_model(path)
     except Exception as error:  # its errors share no base class
         raise BuildError(f"OpenVINO cannot convert the model: {cause(error)}") from None
-    graph = files.load_structure(path).graph
+    graph = files.load_outline(path).graph
     declared = {value.name for value in (*graph.input, *graph.output)}
     for port in (*model.inputs, *model.outputs):
         # A tensor collects the names of those merged into it, and `any_name` could be one of them.

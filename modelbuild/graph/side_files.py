@@ -8,7 +8,7 @@ from modelbuild.graph import files
 
 def gather(file: Path, fetch: Callable[[str], Path], folder: Path) -> Path:
     """Link `file` into `folder`, with each side file from `fetch` beside it. Returns the link."""
-    structure = files.load_structure(file)
+    structure = files.load_outline(file)
     folder.mkdir(parents=True, exist_ok=True)
     for name in sorted(set(map(files.side_file_name, files.external_tensors(structure)))):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

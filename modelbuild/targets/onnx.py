@@ -41,9 +41,9 @@ def run(job: Job) -> Result:
     else:
         for file in source.iterdir():
             (job.out / file.name).symlink_to(file)
-    structure = files.load_structure(job.out / files.MODEL)
-    opset, is_half = interface.opset(structure), compare.computes_in_fp16(structure)
-    del structure
+    outline = files.load_outline(job.out / files.MODEL)
+    opset, is_half = interface.opset(outline), compare.computes_in_fp16(outline)
+    del outline
     tolerance = job.options["tolerance"] or (compare.FP16 if is_half else compare.FP32)
     with first_divergence(source, job.out):
         expected = samples.stream(job.inputs["reference"])

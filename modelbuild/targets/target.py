@@ -12,4 +12,4 @@ class Target(Options):
 
     @abstractmethod
     def steps(self, upstream: Upstream) -> list[Step]:
-        """The steps, each after those that it reads. The one that makes the artifact has the target's name."""
+        """The steps, each after those that it reads. The artifact's step has the target's name."""

@@ -63,7 +63,7 @@ class Merge(Options, Operation):
     def _other(self, context: Context) -> Path:
         """The other model's file, or a folder that holds it."""
         assert context.input
-        if not self.onnx or not any(files.external_tensors(files.load_structure(context.input))):
+        if not self.onnx or not any(files.external_tensors(files.load_outline(context.input))):
             return context.input
         beside = posixpath.dirname(self.onnx.url.partition("?")[0])
         folder = Path(tempfile.mkdtemp(dir=context.job.scratch))
@@ -125,7 +125,7 @@ def _in_turn(first: Path, second: Path, links: Links, outputs: list[str]) -> Run
     """Runs the two models as they were, one after the other."""
     sessions = Session(first), Session(second)
     takes = [
-        interface.inputs(files.load_structure(p / files.MODEL if p.is_dir() else p)) for p in (first, second)
+        interface.inputs(files.load_outline(p / files.MODEL if p.is_dir() else p)) for p in (first, second)
     ]
 
     def run(inputs: Tensors) -> Tensors:

@@ -70,7 +70,7 @@ def run(job: Job) -> Result:
     (packed,) = job.inputs["packed"].glob("model.*blob")
     data = packed.read_bytes()
     header = blob.read(superblob.base(data) if packed.name == superblob.FILE else data)
-    source = files.load_structure(job.inputs["source"] / files.MODEL)
+    source = files.load_outline(job.inputs["source"] / files.MODEL)
     name, feeds = job.options["name"], job.options["feeds"]
     member = name + packed.suffix
     inputs = [_input(port, feeds) for port in _ordered(header.inputs, interface.inputs(source))]

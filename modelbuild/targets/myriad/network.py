@@ -63,7 +63,7 @@ def prepare(folder: Path, scratch: Path, feeds: Feeds) -> Network:
     """
     if (folder / files.WEIGHTS).exists():
         raise BuildError("the weights take more than 1.5 GB, and a Myriad X has 0.5 GB of memory.")
-    model = files.load_structure(folder / files.MODEL)
+    model = files.load_outline(folder / files.MODEL)
     network = Network(
         folder / files.MODEL,
         interface.inputs(model),
@@ -73,12 +73,13 @@ def prepare(folder: Path, scratch: Path, feeds: Feeds) -> Network:
         has_varying_sizes=any(node.op_type in ("NonMaxSuppression", "NonZero") for node in walk.nodes(model)),
     )
     images = tuple(port.name for port in network.inputs if image_layout(port, feeds) == "NHWC")
-    separated = _separate_outputs(model)
+    if not images and not _separate_outputs(model):
+        return network
+    model = files.load(folder)
+    _separate_outputs(model)
     for name in images:
         _declare_planar(model, name)
-    if separated or images:
-        return replace(network, path=files.save(model, scratch), interleaved=images)
-    return network
+    return replace(network, path=files.save(model, scratch), interleaved=images)
 
 
 def image_layout(port: Port, feeds: Feeds) -> str | None:

@@ -16,7 +16,7 @@ class Origins:
     """
 
     def __init__(self, folder: Path) -> None:
-        model = files.load_structure(folder / files.MODEL)
+        model = files.load_outline(folder / files.MODEL)
         self._all = nodes = list(walk.nodes(model))
         # A constant or an input is known by its first reader, unless a node has that name.
         self._nodes = {name: node for node in reversed(nodes) for name in node.input}
