@@ -23,7 +23,7 @@ class _Handler(http.server.SimpleHTTPRequestHandler):
 
 @contextlib.contextmanager
 def web(folder):
-    """Serves `folder` at `.url`. `.asked` lists the requests; with `.cuts_short`, half of each file is sent."""
+    """Serves `folder` at `.url`, and lists the requests in `.asked`. `.cuts_short` halves each file."""
     folder.mkdir(parents=True, exist_ok=True)
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(_Handler, directory=folder))
     server.url, server.folder = f"http://127.0.0.1:{server.server_port}", folder

@@ -7,6 +7,7 @@ gives a full key.
 
 import os
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -71,7 +72,8 @@ class Action:
             inputs = self.resolve()
             known = self._describe(inputs)
             key = digests.of_data(known)
-            with services.store.lock(key):
+            # A dry look must not wait for a build that is at work on this key.
+            with nullcontext() if services.settings.dry else services.store.lock(key):
                 may_reuse = not force and (not services.settings.rebuild or key in services.built)
                 if outcome := (may_reuse and self._look_up(known, inputs)) or self._run(known, inputs):
                     return outcome

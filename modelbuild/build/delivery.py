@@ -37,7 +37,8 @@ def deliver(build: RecipeBuild) -> dict[str, Any]:
         )
     _remember(build, files, outputs, is_whole=len(steps) == len(build.plan.steps))
     result = {
-        "summary": f"{publish.folder_of(build.name).as_posix()}/ has {', '.join(files)}",
+        "verb": f"wrote {publish.folder_of(build.name).as_posix()}/",
+        "summary": ", ".join(files),
         "warnings": [build.loaded.message(text, key) for key, text in build.plan.warnings],
     }
     build.narrator.done(f"{build.name}:{TASK}", "cached" if changed else "fresh", "", start, result)

@@ -69,7 +69,7 @@ class Resolver:
                 if sha256:
                     raise
                 raise BuildError(
-                    f"{error}\nIt has changed since it was first fetched. `modelbuild lock --update` accepts that."
+                    f"{error}\nIt has changed. `modelbuild lock --update` accepts that."
                 ) from None
 
         return Resolved([PurePath(name).suffix, digest], label, {label: digest}, stage)
@@ -80,7 +80,7 @@ class Resolver:
             return locked
         digest = services.downloads.digest(url, progress)
         services.console.warn(
-            f"{label} is not pinned. Its SHA-256 is\n{digest}: give that as `sha256`, or run `modelbuild lock`."
+            f"{label} is not pinned. Give it this `sha256`, or run `modelbuild lock`:\n{digest}"
         )
         return digest
 
@@ -132,7 +132,7 @@ class Resolver:
             return digest
         folder, name = os.path.split(path)
         if os.path.exists(from_root := path.partition("/")[2]):
-            hint = f"A path is written from the recipe's own folder: did you mean {os.path.relpath(from_root, path.partition('/')[0])}?"
+            hint = f"There is {from_root}, but a path is written from the recipe's own folder."
         else:
             hint = closest(name, os.listdir(folder or ".")) if os.path.isdir(folder or ".") else ""
         raise BuildError(f"there is no file {path}. {hint}".rstrip())

@@ -23,7 +23,7 @@ class Narrator:
         line = self.journal.add(task, status, reason, start)
         if status != "fresh":
             took = f" in {line.seconds:.1f} s" if status == "built" else ""
-            head = f"{task}  {status}{took}" + (f" ({reason})" if reason else "")
+            head = f"{task}  {result.get('verb', status)}{took}" + (f" ({reason})" if reason else "")
             notes = result.get("notes", ()) if status == "built" else ()
             summary = result["summary"] and f": {result['summary']}"
             self.console.print(head + summary, *notes, *map(warning, result.get("warnings", ())))

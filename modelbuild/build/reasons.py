@@ -6,10 +6,8 @@ from typing import Any
 from modelbuild.errors import listed
 
 
-def why(before: dict[str, Any] | None, now: dict[str, Any], titles: dict[str, str]) -> str:
+def why(before: dict[str, Any], now: dict[str, Any], titles: dict[str, str]) -> str:
     """`titles` has the user's name for each input. Returns "" if the two descriptions agree."""
-    if before is None:
-        return "first build"
     changes = list(_options("options", before["options"], now["options"]))
     changes += [titles.get(name, name) for name in _differing(before["inputs"], now["inputs"])]
     for kind in ("files", "urls"):

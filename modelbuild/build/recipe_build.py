@@ -7,11 +7,12 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from modelbuild.build import reasons
 from modelbuild.build.action import Action, Outcome, Unavailable
 from modelbuild.build.inputs import Resolved, Resolver, matching
+from modelbuild.build.journal import Status
 from modelbuild.build.narrator import Narrator
 from modelbuild.build.services import Services
 from modelbuild.build.state import State
@@ -92,7 +93,7 @@ class RecipeBuild:
             raise Stopped("failed.") from None
 
     def files(self, output: Output) -> dict[str, Path]:
-        """Where the files are in the store. If one is lost, here and in the shared cache, its step runs again."""
+        """Where the files are in the store. If no cache has one any more, its step runs again."""
         before = self.outcome(output.step)
         for force in (False, True):
             outcome = self.outcome(output.step, force and self.outcomes.get(output.step) is before)
@@ -150,20 +151,18 @@ class RecipeBuild:
                 task, step, resolve, self._resolver, self.services, progress, last_found
             ).perform(force)
         self.check_lock({"sources": outcome.sources}, whole=False)
-        reason = reasons.why(
-            before, outcome.description, {name: item.title for name, item in outcome.inputs.items()}
-        )
         self.state.steps[step.name] = outcome.description
-        if outcome.was_run:
-            reason = "--rebuild" if self.services.settings.rebuild else reason or "its result was lost"
-        self.narrator.done(
-            task,
-            "built" if outcome.was_run else "cached" if reason else "fresh",
-            reason,
-            start,
-            outcome.record.data,
-        )
+        self.narrator.done(task, *self._verdict(before, outcome), start, outcome.record.data)
         return outcome
+
+    def _verdict(self, before: dict[str, Any] | None, outcome: Outcome) -> tuple[Status, str]:
+        titles = {name: item.title for name, item in outcome.inputs.items()}
+        change = reasons.why(before, outcome.description, titles) if before else ""
+        if not outcome.was_run:
+            return "fresh" if before and not change else "cached", change
+        if self.services.settings.rebuild:
+            return "built", "--rebuild"
+        return "built", change or ("its result was lost" if before else "first build")
 
     def _producer(self, item: Output | RecipeGraph) -> tuple["RecipeBuild", Output]:
         if isinstance(item, Output):

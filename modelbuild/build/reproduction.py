@@ -15,7 +15,7 @@ from modelbuild.store.layout import LOCK_FILE
 
 
 def reproduce(session: Session, entries: list[Entry]) -> dict[str, str | None]:
-    """For each recipe, the first difference. Neither the project's artifacts nor its stored results change."""
+    """For each recipe, the first difference. The project's artifacts stay as they are."""
     verdicts: dict[str, str | None] = {}
     settings = replace(session.settings, rebuild=True, remote=None)
     with session.services.store.scratch() as folder, Session(settings, sys.stdout, folder) as again:

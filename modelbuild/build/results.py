@@ -31,7 +31,7 @@ def project_session(settings: Settings) -> Iterator[Session]:
 
 
 def run_steps(build: RecipeBuild) -> None:
-    """All of them, on every core. A failure is reported, and is raised again by whoever asks for that step."""
+    """All of them, on every core. A failure is reported, and raised to whoever asks for that step."""
 
     def attempt(name: str) -> None:
         with contextlib.suppress(BuildError):
@@ -54,7 +54,7 @@ def manifest_of(session: Session, entry: Entry) -> dict[str, Any] | None:
 
 
 def hold_what_is_needed(session: Session) -> None:
-    """Look up every step of every recipe, in a dry session. Its lease then shields all that it found from gc."""
+    """Look up every step of every recipe, in a dry session, whose lease then keeps gc away."""
     store = session.services.store
     for entry in session.catalog.all():
         if build := session.start(entry):
@@ -78,7 +78,7 @@ def recipe_of(name: str) -> Recipe:
 
 
 def graph_of(name: str, step: str = "surgery") -> Path:
-    """A folder with the recipe's graph after export, surgery or preprocess. It lasts as long as this process."""
+    """A folder with the graph after export, surgery or preprocess. It lasts as long as this process."""
     with project_session(Settings()) as session:
         build = session.start(_only(session, name))
         try:

@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
+from modelbuild.build import publish
 from modelbuild.build.console import Console
 from modelbuild.build.narrator import Narrator
 from modelbuild.build.settings import Settings
@@ -69,7 +70,7 @@ class Session:
         return Services(self.settings, self.store, self._digests, self.console)
 
     def settle(self, entry: Entry) -> bool:
-        """Finish a recipe whose inputs are untouched, restoring its artifacts if need be. Else return False."""
+        """Finish a recipe whose inputs are untouched, restoring its artifacts if need be; else False."""
         state = State.read(self.states, entry.name)
         if entry.error or state.whole is None or state.stale_input(self.settings):
             return False
@@ -110,8 +111,6 @@ class Session:
             self._digests.known.setdefault(path, (stamp, digest))
 
     def _restore(self, name: str, state: State, reason: str) -> bool:
-        from modelbuild.build import publish
-
         assert state.whole
         start = time.perf_counter()
         self._recall(state)
@@ -127,6 +126,6 @@ class Session:
         *steps, last = (f"{name}:{task}" for task in state.whole["tasks"])
         for task in steps:
             self.narrator.journal.add(task, "cached" if changed else "fresh")
-        summary = f"restored {publish.folder_of(name).as_posix()}/"
-        self.narrator.done(last, "cached" if changed else "fresh", reason, start, {"summary": summary})
+        result = {"verb": f"restored {publish.folder_of(name).as_posix()}/", "summary": ""}
+        self.narrator.done(last, "cached" if changed else "fresh", reason, start, result)
         return True

@@ -27,6 +27,8 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name == "build" and not ctx.resilient_parsing:
+            raise click.ClickException("doit does the building. Run `doit build` in the project's root.")
         return importlib.import_module(f"modelbuild.cli.{cmd_name}").command if cmd_name in COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> object:

@@ -16,6 +16,10 @@ from modelbuild.recipe.catalog import Entry
 
 
 class Loader(DodoTaskLoader):
+    def setup(self, opt_values: dict[str, Any]) -> None:
+        super().setup(opt_values)
+        self._lists_steps = bool(opt_values.get("subtasks"))
+
     def load_tasks(self, cmd: Any, pos_args: list[str]) -> list[Task]:
         """Also expands globs and matrices in the selection, and refuses a name that is nothing's."""
         own = super().load_tasks(cmd, pos_args)
@@ -24,7 +28,7 @@ class Loader(DodoTaskLoader):
                 ours = _to_run(cmd, cmd.open_session(), own)
             else:
                 with Session(Settings(), sys.stdout) as session:
-                    ours = _to_show(cmd, session, own, pos_args)
+                    ours = _to_show(cmd, session, own, pos_args, self._lists_steps)
         except BuildError as error:
             raise InvalidCommand(str(error)) from None
         cmd.dep_manager.backend.ours = {task.name for task in ours}
@@ -62,7 +66,10 @@ def _to_run(cmd: Any, session: Session, own: list[Task]) -> list[Task]:
     by_step = {name.partition(":")[0] for name in (*selected, *needed) if ":" in name}
     ended: dict[str, bool] = {}
     for name, entry in (others | entries).items():
-        if name not in by_step and name in entries and session.settle(entry):
+        if cmd.dep_manager.backend.get(name, "ignore:"):
+            session.console.print(f"{name} is ignored, until `doit forget {name}`.")
+            ended[name] = True
+        elif name not in by_step and name in entries and session.settle(entry):
             ended[name] = True
         elif not session.start(entry):
             ended[name] = False
@@ -75,13 +82,14 @@ def _to_run(cmd: Any, session: Session, own: list[Task]) -> list[Task]:
     return ours
 
 
-def _to_show(cmd: Any, session: Session, own: list[Task], pos_args: list[str]) -> list[Task]:
+def _to_show(
+    cmd: Any, session: Session, own: list[Task], pos_args: list[str], lists_steps: bool
+) -> list[Task]:
     everything = session.catalog.all()
     pos_args[:], _ = _select(pos_args, session, own)
     cmd.sel_tasks = pos_args or [task.name for task in own if not task.subtask_of] + [
         entry.name for entry in everything
     ]
-    lists_steps = cmd.name == "list" and any(flag in sys.argv for flag in ("--all", "-a"))
     with_steps = {name.partition(":")[0] for name in pos_args if ":" in name or cmd.name == "info"}
     with_steps.update(name.partition(":")[0] for task in own for name in task.task_dep if ":" in name)
     ours = [

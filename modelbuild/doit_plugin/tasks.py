@@ -6,9 +6,11 @@ import shutil
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
+from doit.action import PythonAction
 from doit.exceptions import TaskFailed
 from doit.task import Task
 
+from modelbuild.build import publish
 from modelbuild.build.session import Session
 from modelbuild.build.state import State
 from modelbuild.errors import BuildError, Stopped
@@ -94,7 +96,7 @@ def to_show(entry: Entry, session: Session, with_steps: bool) -> list[Task]:
         task_dep=[task.name for task in steps],
         has_subtask=True,
         uptodate=[status],
-        clean=[(_clean, [entry.name])],
+        clean=[_Clean(entry.name)],
         doc=" ".join([entry.description, *marks]),
     )
     return [group, *steps]
@@ -116,11 +118,16 @@ class _Status:
         return self.error or state.stale_input(self._session.settings) or state.stale_output() or ""
 
 
-def _clean(name: str, dryrun: bool) -> None:
-    from modelbuild.build.publish import folder_of
+class _Clean(PythonAction):
+    """Removes a recipe's artifacts. `doit clean` prints its action, so this reads as what it does."""
 
-    folder = folder_of(name)
-    if folder.exists():
-        print(f"{name}: {'would remove' if dryrun else 'removing'} {folder.as_posix()}/")
-        if not dryrun:
-            shutil.rmtree(folder)
+    def __init__(self, name: str) -> None:
+        self._folder = publish.folder_of(name)
+        super().__init__(self._remove)
+
+    def _remove(self) -> None:
+        if self._folder.exists():
+            shutil.rmtree(self._folder)
+
+    def __str__(self) -> str:
+        return f"remove {self._folder.as_posix()}/"

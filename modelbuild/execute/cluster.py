@@ -1,6 +1,7 @@
 """Running steps on Dask workers. They share no folder with us: all files travel through the shared cache."""
 
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,11 @@ WAIT_SECONDS = 60
 
 
 class ClusterExecutor:
-    """A step that turns out to need a file that was not sent, as a first export does, runs on this machine."""
+    """A step that needs a file that was not sent, as a first export does, runs on this machine."""
 
-    def __init__(self, address: str, cache: Cache, local: LocalExecutor, offline: bool, warn: Any) -> None:
+    def __init__(
+        self, address: str, cache: Cache, local: LocalExecutor, offline: bool, warn: Callable[[str], None]
+    ) -> None:
         require("distributed", "cluster")
         import distributed
 

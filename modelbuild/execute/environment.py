@@ -68,6 +68,6 @@ def _scan(module: str) -> tuple[str, list[str]] | None:
 
 @functools.cache
 def _toolchain_digest(name: str) -> str:
-    """Its scripts, and its pins for every platform: so a machine that cannot run it still finds its results."""
+    """Its scripts, and every platform's pins: so a machine that cannot run it still finds its results."""
     files = [*sorted(catalog.Toolchain(name).folder.glob("*.*")), catalog.FOLDER / "entry.py"]
     return digests.of_data([(file.name, file.read_text(encoding="utf-8")) for file in files])

@@ -20,7 +20,7 @@ from modelbuild.verify import compare
 from modelbuild.verify.samples import Runner, Sample, Tensors
 
 FP32 = 1e-3
-"""The largest `compare.error` between ONNX and LiteRT or TensorFlow, in either direction."""
+"""The largest `compare.error` between a TFLite or TensorFlow source and the ONNX made from it."""
 QUANTIZED = 0.1
 """The largest `compare.error` of a model that is quantized already."""
 SIGMOID_STEP = 2.0**-22

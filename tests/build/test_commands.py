@@ -84,6 +84,8 @@ def test_info_clean_and_forget_go_by_recipe(project):
     run = project.build().ok()
     assert (run.status["net:onnx"], run.status["other:onnx"]) == ("cached", "fresh")
 
+    project.doit("ignore", "net").ok()
+    assert not any(task.startswith("net:") for task in project.build().ok().status)
     project.doit("forget", "ne*").ok()
     run = project.build().ok()
     assert (run.status["net:onnx"], run.status["other:onnx"], run.built) == ("cached", "fresh", set())

@@ -118,6 +118,7 @@ def s3(tmp_path):
     command += [
         "-master.volumeSizeLimitMB=16",
         "-master.telemetry=false",
+        "-s3.port.iceberg=0",
         *(f"{flag}={port}" for flag, port in flags.items()),
     ]
     server = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)

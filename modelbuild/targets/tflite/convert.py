@@ -42,7 +42,7 @@ def run(job: Job) -> Result:
     for candidate, everywhere in _attempts(_pools_unpadded(prepared(model))):
         try:
             (job.out / MODEL).write_bytes(_converted(candidate, everywhere, job))
-            figures = verify(job, model, conversion.FP32)
+            figures = verify(job, model, compare.FP32)
         except (Refused, RunError, compare.Mismatch) as error:
             failure = error
         else:
