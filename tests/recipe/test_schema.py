@@ -1,0 +1,84 @@
+"""What is made from the schema: the JSON Schema, the reference page, and a section as plain JSON."""
+
+import json
+import re
+
+import pytest
+import yaml
+from projects import REPOSITORY
+
+from modelbuild.cli import scaffold
+from modelbuild.recipe import reference
+from modelbuild.recipe.json_schema import json_schema
+from modelbuild.recipe.schema import Recipe
+from modelbuild.surgery.item import OPERATIONS
+
+RICH = """
+source:
+  hub: {repo: "owner/name:main", model: net, args: {flag: false, none: null}, weights: w.pt}
+export: {inputs: {0: {shape: [n, 3], dtype: INT64}}, outputs: 473}
+surgery:
+  - repair
+  - set_opset: 11
+  - rename: {1: 2}
+  - set_shapes: {x: [n, 3]}
+  - remove_nodes: {nodes: {op: Relu}}
+  - set_attribute: {nodes: Conv_1, name: alpha, value: 0}
+    changes_results: true
+  - merge: {onnx: {url: "https://example.org/a.zip", member: a.onnx}}
+preprocess: {0: {feed: {color: bgr}, mean: 1}, other: }
+targets: {onnx: , openvino: {release: 2021.4, precision: FP16}, myriad: {archive: true}, tflite: false}
+"""
+
+
+@pytest.fixture(scope="module")
+def validator():
+    jsonschema = pytest.importorskip("jsonschema")
+    jsonschema.Draft202012Validator.check_schema(json_schema())
+    return jsonschema.Draft202012Validator(json_schema())
+
+
+def as_json(text):
+    return json.loads(json.dumps(yaml.safe_load(text)))
+
+
+def test_the_json_schema_accepts_the_shipped_recipes_and_what_people_type(validator):
+    matrix = "extends: _a.yaml\nmatrix: {n: [4, 6]}\ntargets: {myriad: {shaves: $n}}"
+    for text in (RICH, matrix, *(file.read_text() for file in scaffold.examples().values())):
+        validator.validate(as_json(text))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "tragets:",
+        "targets: {myriad: {shaves: many}}",
+        "targets: {onnx: {precision: fp61}}",
+        "surgery: [simplfy]",
+        "surgery: [extract: {output: y}]",
+        "preprocess: {x: {mean: [a]}}",
+    ],
+)
+def test_the_json_schema_refuses_mistakes(validator, text):
+    assert not validator.is_valid(as_json(text))
+
+
+def test_a_recipe_comes_back_from_its_plain_form(recipes, project):
+    for name in scaffold.examples():
+        project.example(name)
+    for recipe in (recipes.of(RICH), *map(recipes.load, scaffold.examples())):
+        assert Recipe.model_validate(json.loads(json.dumps(recipe.plain()))) == recipe
+
+
+def test_the_reference_page_is_current():
+    page = (REPOSITORY / "docs/recipes.md").read_text(encoding="utf-8")
+    assert page == reference.page(), "run `modelbuild schema --markdown > docs/recipes.md`"
+
+
+def test_the_reference_explains_every_key_and_its_links_lead_somewhere():
+    page = reference.page()
+    meanings = re.findall(r"^\| `(\w+)` \|.*\| (.*) \|$", page, re.MULTILINE)
+    assert set(OPERATIONS) < {key for key, _ in meanings}
+    assert not [key for key, meaning in meanings if not meaning]
+    anchors = {re.sub(r"\W", "", line.lower()) for line in page.splitlines() if line.startswith("## ")}
+    assert {"location", "surgeryextract"} < set(re.findall(r"\(#(\w+)\)", page)) <= anchors
