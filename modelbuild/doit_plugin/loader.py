@@ -2,6 +2,7 @@
 
 import fnmatch
 import sys
+from pathlib import PurePath
 from typing import Any
 
 from doit.cmd_base import DodoTaskLoader
@@ -42,6 +43,8 @@ def _select(words: list[str], session: Session, own: list[Task]) -> tuple[list[s
     for word in words:
         matches = fnmatch.filter((task.name for task in own), word)
         pattern, colon, step = word.partition(":")
+        if pattern.endswith((".yaml", ".yml")):  # as the shell completes it
+            pattern = PurePath(pattern).stem
         try:
             found = [] if word in matches else session.catalog.select([pattern])
         except BuildError:

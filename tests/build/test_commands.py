@@ -28,6 +28,7 @@ def built(tmp_path_factory):
         ("build", "net_a net_b other"),
         ("", "net_a net_b other"),
         ("extra", "extra"),
+        ("build recipes/other.yaml", "other"),
         ("build -n 2 net_a", "net_a"),
         ("build net_a -n 2 --offline", "net_a"),
         ("-n 2 build net_a -c", "net_a"),
