@@ -11,7 +11,6 @@ Native code that reads a file is not seen, nor are environment variables.
 import ast
 import hashlib
 import os
-import site
 import sys
 import sysconfig
 from collections.abc import Iterable
@@ -27,7 +26,9 @@ from modelbuild.step import Job
 from modelbuild.store import digests
 
 STDLIB = sysconfig.get_path("stdlib")
-INSTALLED = (STDLIB, *site.getsitepackages(), site.getusersitepackages(), *modelbuild.__path__)
+PACKAGES = [path for path in sys.path if os.path.basename(path) in ("site-packages", "dist-packages")]
+"""Those of this environment, and of any that it borrows from."""
+INSTALLED = (STDLIB, *PACKAGES, *modelbuild.__path__)
 SYSTEM = ("/dev", "/etc", "/proc", "/sys", "/usr", sys.prefix, sys.base_prefix)
 WRITING = os.O_WRONLY | os.O_RDWR
 EVENTS = ("open", "os.listdir", "os.scandir", "os.stat", "os.rename")

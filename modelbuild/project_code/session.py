@@ -27,6 +27,7 @@ def project_code(job: Job) -> Iterator["Loader"]:
     with contextlib.chdir(job.project), Recorder(job) as recorder:
         recorder.patch(sys, "path", list(sys.path))
         loader = Loader(recorder)
+        before = set(sys.modules)
         try:
             yield loader
         except BuildError:
@@ -37,12 +38,13 @@ def project_code(job: Job) -> Iterator["Loader"]:
             raise BuildError(loader.described(error)) from None
         finally:
             recorder.note_packages()
-            _forget_modules(recorder)
+            _forget(sys.modules.keys() - before, recorder)
 
 
-def _forget_modules(recorder: Recorder) -> None:
-    for name, module in list(sys.modules.items()):
-        if name.startswith(PACKAGE) or recorder.is_project_code(place_of(module)):
+def _forget(names: set[str], recorder: Recorder) -> None:
+    """So that the step's next piece of project code may have modules of the same names."""
+    for name in names:
+        if name.startswith(PACKAGE) or recorder.is_project_code(place_of(sys.modules[name])):
             del sys.modules[name]
 
 

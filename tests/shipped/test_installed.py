@@ -53,7 +53,9 @@ def test_the_wheel_builds_without_torch_and_names_the_extra_where_it_needs_it(tm
 
 
 def test_installed_from_git_it_builds_the_ssd_blob_that_depthai_reads(tmp_path):
-    install(f"modelbuild[all] @ git+{REPOSITORY.as_uri()}", tmp_path / "venv")
+    # The pip that comes with Python 3.11 wants a host in the URL.
+    url = REPOSITORY.as_uri().replace("file://", "git+file://localhost")
+    install(f"modelbuild[all] @ {url}", tmp_path / "venv")
     root = tmp_path / "project"
     run(tmp_path / "venv/bin/modelbuild", "init", root, "--example", "ssd_myriad", cwd=tmp_path).ok()
     built = run(tmp_path / "venv/bin/python", "-m", "doit", "build", "ssd_myriad", cwd=root).ok()

@@ -40,9 +40,9 @@ def torchscript(
             kwargs=keywords,
             dynamo=False,
             opset_version=version,
-            input_names=call.inputs,
-            output_names=call.outputs,
-            dynamic_axes={port.name: _dynamic(port) for port in ports},
+            input_names=list(map(_alias, call.inputs)),
+            output_names=list(map(_alias, call.outputs)),
+            dynamic_axes={_alias(port.name): _dynamic(port) for port in ports},
         )
     except torch.onnx.errors.OnnxExporterError as error:
         if version == TORCHSCRIPT_NEWEST or "opset" not in str(error).lower():
@@ -50,6 +50,7 @@ def torchscript(
         later = DEFAULT_OPSET if version < DEFAULT_OPSET else TORCHSCRIPT_NEWEST
         return torchscript(call, ports, samples, later, folder)
     model = files.load(folder) if isinstance(target, str) else onnx.load_from_string(target.getvalue())
+    _swap_names(model, {_alias(name): name for name in (*call.inputs, *call.outputs) if name.isdigit()})
     modules = {name for name, _ in call.module.named_modules()}
     for node in walk.nodes(model):
         _set_module(node, _module_of_scope(node.name, modules))
@@ -85,6 +86,21 @@ def dynamo(
         for item in (graph, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
             item.ClearField("metadata_props")
     return model
+
+
+def _alias(name: str) -> str:
+    """TorchScript keeps the names that are numbers for itself."""
+    return f"numbered_{name}" if name.isdigit() else name
+
+
+def _swap_names(model: onnx.ModelProto, pairs: dict[str, str]) -> None:
+    swapped = pairs | {second: first for first, second in pairs.items()}
+    for graph in walk.graphs(model.graph):
+        for value in (*graph.input, *graph.output, *graph.value_info, *graph.initializer):
+            value.name = swapped.get(value.name, value.name)
+        for node in graph.node:
+            for names in (node.input, node.output):
+                names[:] = [swapped.get(name, name) for name in names]
 
 
 def _dynamic(port: Port) -> dict[int, str]:

@@ -1,0 +1,206 @@
+"""From a torch factory or a hub folder to a verified ONNX file."""
+
+import argparse
+import textwrap
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+
+from modelbuild.errors import BuildError
+from modelbuild.graph import interface
+
+EXPORTERS = ["torchscript", "dynamo"]
+ONES = np.ones((1, 2), np.float32)
+LINEAR = "import torch\ndef make():\n    return torch.nn.Linear(2, 1, bias=False)\n"
+STATE = {"weight": torch.tensor([[2.0, 3.0]])}
+OTHER = {"weight": torch.zeros(1, 2)}
+
+
+def recipe(source="", export="", inputs="{x: {shape: [1, 2]}}"):
+    return f"source:\n  torch: {{factory: net.py:make, {source}}}\nexport: {{inputs: {inputs}, {export}}}\n"
+
+
+def module(forward, arguments="x", layers="pass"):
+    return (
+        "import torch\nfrom torch import nn\n\nclass make(nn.Module):\n"
+        f"    def __init__(self):\n        super().__init__()\n        {layers}\n\n"
+        f"    def forward(self, {arguments}):\n{textwrap.indent(forward, ' ' * 8)}\n"
+    )
+
+
+@pytest.mark.parametrize("exporter", EXPORTERS)
+def test_the_opset_asked_for_is_written_in_eval_mode_and_with_no_path(project, source, exporter):
+    layers = (
+        "nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.Dropout(), nn.Hardswish(), nn.LayerNorm(6), nn.Softmax(1)"
+    )
+    project.write(
+        "recipes/net.py", module("return self.body(x)", layers=f"self.body = nn.Sequential({layers})")
+    )
+    made = source(recipe(export=f"opset: 11, exporter: {exporter}", inputs="{x: {shape: [n, 3, 8, 8]}}"))
+    assert interface.opset(made.model) == 11
+    assert [port.shape for port in interface.inputs(made.model)] == [["n", 3, 8, 8]]
+    np.testing.assert_allclose(made(x=np.ones((5, 3, 8, 8), "f"))["output"].sum(axis=1), 1, rtol=1e-5)
+    assert "body.5" in [node.doc_string for node in made.model.graph.node if node.op_type == "Softmax"]
+    assert b"net.py" not in made.model.SerializeToString()
+
+
+@pytest.mark.parametrize("exporter", EXPORTERS)
+def test_inputs_and_outputs_keep_the_recipes_names_and_order(project, source, exporter):
+    forward = "return {'less': a - b * scale, 'same': a, 'none': None, 'pair': [b + 1, b + 2]}"
+    project.write("recipes/net.py", module(forward, "unused, a, scale=2, b=None"))
+    inputs = "{b: {shape: [1, 2]}, unused: {shape: [3], dtype: int64}, a: {shape: [1, 2]}}"
+    made = source(recipe(export=f"exporter: {exporter}, outputs: [less, same, 1, 2]", inputs=inputs))
+    assert [port.name for port in interface.inputs(made.model)] == ["b", "unused", "a"]
+    outputs = made(a=ONES * 10, b=ONES, unused=np.zeros(3, np.int64))
+    firsts = [(name, value[0, 0]) for name, value in outputs.items()]
+    assert firsts == [("less", 8), ("same", 10), ("1", 2), ("2", 3)]
+
+
+def test_an_operator_that_torch_writes_only_in_a_later_opset_is_lowered(project, source):
+    project.write("recipes/net.py", module("return torch.einsum('ij,kj->ik', x, x)"))
+    made = source(recipe(export="opset: 11"))
+    assert interface.opset(made.model) == 11
+    assert made(x=ONES)["output"].tolist() == [[2]]
+
+
+@pytest.mark.parametrize("condition", ["x.shape[1] > 80", "x.min() < 0"])
+def test_a_branch_that_tracing_froze_fails_with_the_tracers_warning(project, source, condition):
+    project.write("recipes/net.py", module(f"if {condition}:\n    return x * 2\nreturn x + 1"))
+    with pytest.raises(BuildError, match=r"(?s)Tracing keeps one path.*tracing net.py:10"):
+        source(recipe(inputs="{x: {shape: [1, width]}}"))
+
+
+def test_a_harmless_branch_is_a_warning(project, source):
+    project.write("recipes/net.py", module("assert x.shape[1] == 2\nreturn x + 1"))
+    (warning,) = source(recipe()).result.warnings
+    assert warning.startswith("tracing net.py:10: Converting a tensor")
+
+
+def test_a_comment_changes_what_was_found_and_not_the_seeded_export(project, source):
+    project.write("recipes/net.py", "import helper\nmake = helper.make\n")
+    project.write("helper.py", LINEAR)
+    first = source(recipe())
+    project.write("helper.py", f"# a comment\n{LINEAR}")
+    second = source(recipe())
+    assert first.model == second.model
+    assert first.found.files["helper.py"] != second.found.files["helper.py"]
+    assert "torch" in first.found.packages
+
+
+def test_a_factory_may_use_relative_imports_or_be_named_by_its_module(project, source):
+    project.write("recipes/zoo/parts.py", LINEAR)
+    project.write("recipes/zoo/types.py", "from .parts import make\n")
+    by_file = source(recipe().replace("net.py", "zoo/types.py"))
+    assert by_file.model == source(recipe().replace("net.py", "zoo.types")).model
+    assert by_file.found.files["recipes/zoo/parts.py"]
+
+
+@pytest.mark.parametrize(
+    ("code", "export", "words", "key"),
+    [
+        ("def mkae(): pass", "", "Closest: mkae", "source"),
+        ("def make(): return 3", "", "returned int, not an nn.Module", "source"),
+        ("def make(:", "", "SyntaxError", "source"),
+        ("import sys\nsys.exit(3)", "", "SystemExit: 3\nrecipes/net.py:2", "source"),
+        (module("return x @ x"), "", "on x [1, 2], the model raised RuntimeError", "export"),
+        (module("return x, -x"), "outputs: y", "1 named here, and 2 returned", "export"),
+        (module("return -x"), "outputs: x", '"x" is used twice', "export"),
+        (module("return 'cat'"), "", "the model returns str", "export"),
+        (module("return torch.fft.fft(x).real"), "", "Try `exporter: dynamo`", None),
+    ],
+    ids=range(9),
+)
+def test_a_mistake_in_the_model_is_told_without_torchs_lines(project, source, code, export, words, key):
+    project.write("recipes/net.py", code)
+    with pytest.raises(BuildError) as caught:
+        source(recipe(export=export))
+    assert words in str(caught.value) and "site-packages" not in str(caught.value)
+    assert next(iter(caught.value.key), None) == key
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        STATE,
+        {"epoch": 3, "optimizer": {"state": {0: {"step": torch.ones(1)}}}, "run": {"net": STATE}},
+        {"state_dict": {"module._orig_mod.weight": STATE["weight"]}},
+        {"ema": OTHER, "model": STATE},
+        {"model": STATE, "args": argparse.Namespace(lr=0.1), "best": np.float64(0.9)},
+    ],
+    ids=["bare", "nested", "wrapped", "usual", "with arguments"],
+)
+def test_weights_are_found_in_a_checkpoint(project, source, saved):
+    project.write("recipes/net.py", LINEAR)
+    torch.save(saved, "recipes/w.pt")
+    assert source(recipe("weights: w.pt"))(x=ONES)["output"] == 5
+
+
+@pytest.mark.parametrize(
+    ("saved", "words"),
+    [
+        (STATE | {"bias": torch.ones(1)}, "The model lacks: bias"),
+        ({"kernel": torch.ones(1, 2)}, "It lacks: weight"),
+        ({"weight": torch.ones(2, 2)}, "weight is [2, 2], not [1, 2]"),
+        ({"a": STATE, "b": OTHER}, "several state dicts that fit: a, b"),
+        ({"epoch": 1}, "holds no state dict"),
+        (torch.nn.Linear(2, 1), "loading that could run code"),
+        (b"<!DOCTYPE html><html>", "an HTML page"),
+    ],
+    ids=range(7),
+)
+def test_weights_load_strictly_and_run_no_code(project, source, saved, words):
+    project.write("recipes/net.py", LINEAR)
+    if isinstance(saved, bytes):
+        project.write("recipes/w.pt", saved)
+    else:
+        torch.save(saved, "recipes/w.pt")
+    with pytest.raises(BuildError) as caught:
+        source(recipe("weights: w.pt"))
+    assert words in str(caught.value)
+    assert caught.value.key == ("source", "torch", "weights")
+
+
+def test_files_and_arguments_reach_the_factory(project, source):
+    code = """
+        import safetensors.torch, torch
+
+        def make(start, times):
+            layer = torch.nn.Linear(2, 1, bias=False)
+            layer.weight.data = safetensors.torch.load_file(start)["weight"] * times
+            return layer
+        """
+    project.write("recipes/net.py", code)
+    safetensors.torch.save_file(STATE, "recipes/w.safetensors")
+    assert source(recipe("files: {start: w.safetensors}, args: {times: 1e1}"))(x=ONES)["output"] == 50
+
+
+def hub(options=""):
+    return recipe(options).replace("torch: {factory: net.py:make", "hub: {repo: ../hub, model: make")
+
+
+def test_a_hubs_models_package_and_the_projects_stay_apart_in_either_order(project, source):
+    project.write("models/__init__.py", "")
+    project.write("models/net.py", module("return x * 2"))
+    project.write("recipes/net.py", "from models.net import make")
+    project.write("hub/models/net.py", module("return x * 3"))
+    project.write("hub/hubconf.py", "from models.net import make")
+    assert [source(text)(x=ONES)["output"][0, 0] for text in (recipe(), hub(), recipe())] == [2, 3, 2]
+
+
+def test_a_hub_model_takes_weights_and_its_dependencies_are_checked(project, source):
+    project.write("hub/hubconf.py", f"dependencies = ['torch', 'numpy']\n{LINEAR}")
+    safetensors.torch.save_file(STATE, "recipes/w.safetensors")
+    assert source(hub("weights: w.safetensors"))(x=ONES)["output"] == 5
+    project.edit("hub/hubconf.py", "numpy", "absent_package")
+    with pytest.raises(BuildError, match="not installed: absent_package"):
+        source(hub())
+
+
+def test_hub_code_that_checks_a_downloads_hash_still_does(project, source):
+    load = "torch.hub.load_state_dict_from_url('https://example.org/w-0123abcd.pt', check_hash=True)"
+    project.write("hub/hubconf.py", f"import torch\ndef make():\n    {load}")
+    torch.save(STATE, "w-0123abcd.pt")
+    with pytest.raises(BuildError, match="the code expects 0123abcd"):
+        source(hub())
