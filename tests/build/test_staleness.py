@@ -121,7 +121,7 @@ def test_other_samples_redo_the_verification(built):
     (built.root / "recipes/samples").mkdir()
     for count, name in enumerate("ab", 1):
         np.save(built.root / f"recipes/samples/{name}.npy", np.full((3, 4, 6), count, np.uint8))
-        assert built.build().ok().built == {"net:reference", "net:onnx"}
+        assert built.build().ok().built == {"net:surgery", "net:reference", "net:onnx"}
         assert built.manifest("net")["verification"]["onnx"]["samples"] == count
 
 
