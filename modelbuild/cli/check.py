@@ -1,12 +1,18 @@
 """`modelbuild check`."""
 
+import os
+from collections.abc import Iterator
+
 import click
 
 from modelbuild.build import results
 from modelbuild.build.console import hanging, warning
 from modelbuild.build.settings import Settings
 from modelbuild.cli.completion import recipe_names
-from modelbuild.errors import BuildError
+from modelbuild.errors import BuildError, Key
+from modelbuild.plan.planner import Plan
+from modelbuild.step import File
+from modelbuild.store.absent import no_file
 
 
 @click.command("check")
@@ -23,9 +29,20 @@ def command(names: tuple[str, ...]) -> None:
                 broken += 1
                 lines = [hanging(str(error))]
             else:
-                lines = [warning(planned.loaded.message(text, key)) for key, text in planned.plan.warnings]
+                lines = [warning(planned.loaded.message(text, key)) for key, text in _doubts(planned.plan)]
             for line in filter(session.console.is_new, lines):
                 session.console.print(line)
     if broken:
         raise click.ClickException(f"{broken} of {len(entries)} recipes cannot be built.")
     click.echo("1 recipe is valid." if len(entries) == 1 else f"{len(entries)} recipes are valid.")
+
+
+def _doubts(plan: Plan) -> Iterator[tuple[Key, str]]:
+    """A missing file is only a warning, since another task may make it."""
+    yield from plan.warnings
+    for step in plan.steps.values():
+        files = [item for item in step.inputs.values() if isinstance(item, File)]
+        code = (step.options.get("factory") or step.options.get("function") or "").rpartition(":")[0]
+        if code.endswith(".py") and step.options.get("kind") != "hub":
+            files.append(File(code, ("source", "torch", "python", "factory", "function")))
+        yield from ((file.key, no_file(file.path)) for file in files if not os.path.exists(file.path))

@@ -23,8 +23,14 @@ def command(folder: Path, example: str | None, ci: str | None) -> None:
         file = scaffold.add_pipeline(folder, ci)
         click.echo(f"Wrote {file}. It installs requirements.txt, and builds with --locked:")
         click.echo("  pip freeze > requirements.txt && modelbuild lock")
-        click.echo("  and commit both files.")
+        click.echo(
+            "Commit both files. CI cannot install a line of requirements.txt that names a file of this"
+        )
+        click.echo("machine, nor a version that ends in +cpu without torch's own index: edit those.")
     else:
         there = "" if folder.resolve() == Path.cwd() else f"in {folder}, "
-        following = f"doit build {example}" if example else "modelbuild new NAME --from MODEL"
-        click.echo(f"The project is ready. Next, {there}run `{following}`.")
+        if example:
+            following = f"run `doit build {example}`"
+        else:
+            following = "write recipes/NAME.yaml, or draft it with `modelbuild new NAME --from MODEL.onnx`"
+        click.echo(f"The project is ready. Next, {there}{following}.")

@@ -53,7 +53,7 @@ def _numbered(given: Sequence[Input]) -> dict[str, Input]:
 
 
 def reference(job: Job) -> Result:
-    model = files.load_structure(job.inputs["model"] / files.MODEL)
+    model = files.load_outline(job.inputs["model"] / files.MODEL)
     found = pipelines(job.options["preprocess"], interface.inputs(model))
     ports = feed_ports(found, interface.inputs(model))
     facts = interface.describe(model) | {"inputs": list(map(asdict, ports))}
@@ -94,7 +94,7 @@ def _test_data(folder: Path, ports: list[Port]) -> Iterator[Sample]:
 
 
 def calibration(job: Job) -> Result:
-    inputs = interface.inputs(files.load_structure(job.inputs["model"] / files.MODEL))
+    inputs = interface.inputs(files.load_outline(job.inputs["model"] / files.MODEL))
     found = pipelines(job.options["preprocess"], inputs)
     count = samples.save(_read(job, _paths(job), feed_ports(found, inputs), found), job.out)
     return Result(f"{count} sample{'s' * (count > 1)}")

@@ -9,6 +9,7 @@ Native code that reads a file is not seen, nor are environment variables.
 """
 
 import ast
+import glob
 import hashlib
 import os
 import sys
@@ -26,9 +27,6 @@ from modelbuild.step import Job
 from modelbuild.store import digests
 
 STDLIB = sysconfig.get_path("stdlib")
-PACKAGES = [path for path in sys.path if os.path.basename(path) in ("site-packages", "dist-packages")]
-"""Those of this environment, and of any that it borrows from."""
-INSTALLED = (STDLIB, *PACKAGES, *modelbuild.__path__)
 SYSTEM = ("/dev", "/etc", "/proc", "/sys", "/usr", sys.prefix, sys.base_prefix)
 WRITING = os.O_WRONLY | os.O_RDWR
 EVENTS = ("open", "os.listdir", "os.scandir", "os.stat", "os.rename")
@@ -45,6 +43,7 @@ class Recorder(ExitStack):
         """Where an import looks first."""
         self._job = job
         self._root = str(job.project.absolute())
+        self._installed = (STDLIB, *modelbuild.__path__, *_package_folders(self._root))
         # A job's own folders hold nothing that its key does not cover already.
         self._own = (str(job.scratch), str(job.out), *map(str, job.inputs.values()))
         self._stored = {os.path.realpath(path) for path in job.inputs.values()}
@@ -73,7 +72,7 @@ class Recorder(ExitStack):
 
     def is_project_code(self, file: str) -> bool:
         """Whether `file` is the user's, or a hub repository's, and not installed."""
-        if not os.path.isabs(file) or _under(file, INSTALLED):
+        if not os.path.isabs(file) or _under(file, self._installed):
             return False
         return _under(file, (self._root, *self._own)) or not _under(file, SYSTEM)
 
@@ -82,7 +81,7 @@ class Recorder(ExitStack):
         providers = None
         for name in sorted(self.imports - sys.stdlib_module_names - {"modelbuild"}):
             module = sys.modules.get(name)
-            if module is not None and not _under(place_of(module), INSTALLED):
+            if module is not None and not _under(place_of(module), self._installed):
                 continue
             names = [name]
             if (version := _version(name)) is None and module is not None:
@@ -170,6 +169,13 @@ def place_of(module: object) -> str:
         return str(file)
     # Iterating over a namespace's path would look up its parent, which may have been forgotten.
     return next(iter(getattr(attributes.get("__path__"), "__dict__", {}).get("_path", ())), "")
+
+
+def _package_folders(root: str) -> Iterable[str]:
+    """site-packages, and the like that a .pth file or PYTHONPATH adds. The project is never one."""
+    for folder in map(os.path.abspath, sys.path):
+        if not _under(root, (folder,)) and any(glob.iglob("*.dist-info", root_dir=folder)):
+            yield folder
 
 
 def _under(path: str, folders: Iterable[str]) -> bool:

@@ -16,6 +16,7 @@ from modelbuild.errors import BuildError, closest
 from modelbuild.project_code import blame
 from modelbuild.project_code.recorder import Recorder, place_of
 from modelbuild.step import Job
+from modelbuild.store.absent import no_file
 
 PACKAGE = "_project"
 """Stands for the project's root, for a file with relative imports."""
@@ -60,8 +61,7 @@ class Loader:
         root = (root or Path()).absolute()
         is_file = where.endswith(".py")
         if is_file and not (root / where).is_file():
-            hint = closest(Path(where).name, (file.name for file in (root / where).parent.glob("*.py")))
-            raise BuildError(f"there is no file {where}. {hint}")
+            raise BuildError(no_file(where, root))
         self._recorder.folders = [(root / where).parent, root] if is_file else [root, root / "recipes"]
         sys.path[:0] = map(str, self._recorder.folders)
         if is_file:

@@ -65,7 +65,7 @@ class Catalog:
             else:
                 matches = self.named(pattern)
             if not matches:
-                hint = closest(pattern, (entry.name for entry in self.all()))
+                hint = closest(Path(pattern).stem, (entry.name for entry in self.all()))
                 raise BuildError(f'no recipe is named "{pattern}". {hint}')
             found |= {entry.name: entry for entry in matches}
         return list(found.values()) or [entry for entry in self.all() if entry.default]

@@ -15,6 +15,8 @@ MOST_VALUES = 200_000
 MOST_TEXT = 16 * MOST_BYTES
 """The last two count what aliases expand to."""
 
+NO_BREAK_SPACE = "\N{NO-BREAK SPACE}"
+NO_BREAK_ADVICE = "there is a no-break space (U+00A0) here, as web pages have. Type a plain space."
 TAG = "tag:yaml.org,2002:"
 
 
@@ -26,7 +28,7 @@ def read(file: str) -> dict[str, Any]:
     try:
         data = _Reader(content, file).read()
     except yaml.MarkedYAMLError as error:
-        raise RecipeError(_syntax_error(error, file)) from None
+        raise RecipeError(_syntax_error(error, content, file)) from None
     except yaml.reader.ReaderError as error:
         line = content[: error.position].count(b"\n") + 1
         raise RecipeError(
@@ -37,10 +39,13 @@ def read(file: str) -> dict[str, Any]:
     return data
 
 
-def _syntax_error(error: yaml.MarkedYAMLError, file: str) -> str:
+def _syntax_error(error: yaml.MarkedYAMLError, content: bytes, file: str) -> str:
     line = error.problem_mark.line + 1 if error.problem_mark else 1
     if "'\\t'" in str(error.problem):
         return f"{file}:{line}: there is a tab here, and YAML allows only spaces."
+    for number, text in enumerate(content.splitlines()[:line], 1):
+        if NO_BREAK_SPACE.encode() in text.partition(b"#")[0]:
+            return f"{file}:{number}: {NO_BREAK_ADVICE}"
     start = error.context_mark
     context = f", {error.context} from line {start.line + 1}" if start and start.line + 1 != line else ""
     return f"{file}:{line}: this is not valid YAML: {error.problem}{context}."
@@ -92,6 +97,8 @@ class _Reader(yaml.SafeLoader):
                     if not isinstance(base, dict):
                         raise self._error(key_node, "`<<` merges mappings only.")
                     merged = over(merged, base)
+            elif key_node.value.startswith(NO_BREAK_SPACE) or f":{NO_BREAK_SPACE}" in key_node.value:
+                raise self._error(key_node, NO_BREAK_ADVICE)
             elif (key := self._scalar(key_node)) in own:
                 first = next(other for other in own if other == key)
                 raise self._error(key_node, f'the key "{key}" is given twice, here and on line {first.line}.')

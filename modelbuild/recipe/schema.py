@@ -75,7 +75,7 @@ class Verify(Options):
     sizes: dict[str, PositiveInt] = {}
     """A size for each named dynamic dimension, for seeded inputs."""
     tolerance: PositiveFloat | None = None
-    """The error allowed, as a share of an output's largest value. By default 1e-4, and 1e-2 for FP16."""
+    """The error allowed, as a share of an output's largest value. By default 1e-4 to 1e-2, by target."""
 
 
 def _without_dropped(sections: Any) -> Any:

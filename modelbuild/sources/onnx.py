@@ -31,7 +31,7 @@ def run(job: Job) -> Result:
         return _from_archive(job, file)
     if file.is_dir():
         raise BuildError("this is a folder. Name the .onnx file in it.")
-    model = files.load_structure(file)
+    model = files.load_outline(file)
     if not any(files.external_tensors(model)):
         (job.out / files.MODEL).symlink_to(file)
         return source.result(model)

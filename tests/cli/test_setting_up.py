@@ -35,12 +35,10 @@ def tree():
 @pytest.mark.parametrize("name", scaffold.examples())
 def test_an_example_comes_with_all_that_it_names(name):
     assert f"doit build {name}" in modelbuild("init", "--example", name).ok().out
-    modelbuild("check").ok()
+    assert "no file" not in modelbuild("check").ok().out
     for recipe in Path("recipes").glob("*.yaml"):
-        text = recipe.read_text()
-        assert (recipe.parent / text.splitlines()[0].partition("$schema=")[2]).is_file()
-        code = [word.partition(":")[0] for word in text.split() if ".py:" in word]
-        assert all((recipe.parent / file).is_file() for file in code)
+        first_line = recipe.read_text().splitlines()[0]
+        assert (recipe.parent / first_line.partition("$schema=")[2]).is_file()
 
 
 def test_init_adds_to_a_project_once_and_overwrites_nothing():
@@ -91,7 +89,17 @@ def test_check_tells_every_broken_recipe_and_warns_of_doubtful_means(project, mo
     modelbuild("check").fails("typo.yaml:1", "unexported.yaml:1", "2 of 3 recipes cannot be built")
     said = modelbuild("check", "doubt*").ok().out
     assert "doubtful.yaml:9: preprocess.image.mean: 3 looks like a value in 0..255" in " ".join(said.split())
-    modelbuild("check", "tipo").fails("Closest: typo")
+    modelbuild("check", "recipes/typo.yaml").fails("Closest: typo")
+
+
+def test_check_warns_of_missing_files_and_of_a_path_from_the_root(project, monkeypatch):
+    monkeypatch.chdir(project.root)
+    project.write("recipes/net.py", "")
+    source = "source:\n  torch:\n    weights: best.pt\n    factory: recipes/net.py:make\n"
+    project.write("recipes/net.yaml", source + "export: {inputs: {x: {shape: [1]}}}\ntargets: {onnx: }")
+    said = " ".join(modelbuild("check").ok().out.split())
+    assert "net.yaml:3: source.torch.weights: there is no file recipes/best.pt. warning" in said
+    assert "net.yaml:4: source.torch.factory: there is no file recipes/recipes/net.py. There is" in said
 
 
 def test_schema_prints_what_init_writes():

@@ -58,6 +58,24 @@ def test_inputs_and_outputs_keep_the_recipes_names_and_order(project, source, ex
     assert firsts == [("less", 8), ("same", 10), ("1", 2), ("2", 3)]
 
 
+@pytest.mark.parametrize("wrap", ["", "nn.DataParallel"])
+def test_a_default_argument_is_no_input(project, source, wrap):
+    code = module("return x * scale", "x, scale: int = 2") + f"Net = make\nmake = lambda: {wrap}(Net())\n"
+    project.write("recipes/net.py", code)
+    assert source(recipe())(x=ONES)["output"].tolist() == [[2, 2]]
+
+
+def test_a_scripted_model_keeps_its_weights_and_both_branches(project, source):
+    forward = "if x.min() < 0:\n    return self.layer(x)\nreturn -x"
+    code = module(forward, layers="self.layer = nn.Linear(2, 2)")
+    project.write("recipes/net.py", code + "Net = make\nmake = lambda: torch.jit.script(Net())\n")
+    assert "If" in [node.op_type for node in source(recipe()).model.graph.node]
+    project.edit("recipes/net.py", "x):", "x, floor: float = 0.0):")
+    project.edit("recipes/net.py", "< 0", "< floor")
+    with pytest.raises(BuildError, match="made an input of floor"):
+        source(recipe())
+
+
 def test_an_operator_that_torch_writes_only_in_a_later_opset_is_lowered(project, source):
     project.write("recipes/net.py", module("return torch.einsum('ij,kj->ik', x, x)"))
     made = source(recipe(export="opset: 11"))

@@ -1,7 +1,8 @@
 """A module's `forward` as a function of named arrays."""
 
+import contextlib
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from modelbuild.errors import BuildError, listed
@@ -32,6 +33,26 @@ class Call:
 
         tensors = {name: torch.from_numpy(values[name].copy()) for name in self.inputs}
         return ((), tensors) if self._by_keyword else (tuple(tensors.values()), {})
+
+    @contextlib.contextmanager
+    def of_tensors_only(self) -> Iterator[None]:
+        """Inside, `forward` takes just the inputs, in order: the tracer makes an input of each default."""
+        import torch
+
+        forward = self.module.forward
+
+        def narrowed(*tensors: Any) -> Any:
+            if self._by_keyword:
+                return forward(**dict(zip(self.inputs, tensors, strict=True)))
+            return forward(*tensors)
+
+        # Not a wrapping module, whose name would start that of every node. Compiled code is not traced.
+        if not isinstance(self.module, torch.jit.ScriptModule):
+            self.module.forward = narrowed
+        try:
+            yield
+        finally:
+            vars(self.module)["forward"] = forward
 
     def __call__(self, values: Tensors) -> Tensors:
         import torch

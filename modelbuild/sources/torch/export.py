@@ -6,7 +6,7 @@ import os
 import warnings
 from typing import Any
 
-from modelbuild.errors import BuildError, Key, require
+from modelbuild.errors import BuildError, Key, listed, require
 from modelbuild.graph import files, interface, shapes, tidy
 from modelbuild.graph.interface import Port
 from modelbuild.graph.run import RunError, Session
@@ -139,6 +139,10 @@ def _in_opset(model: onnx.ModelProto, wanted: int | None) -> tuple[onnx.ModelPro
 
 def _declare(model: onnx.ModelProto, ports: list[Port], samples: list[Sample]) -> None:
     """The recipe's inputs, in its order: an exporter drops an unused one, and may rename a dimension."""
+    names = {port.name for port in ports}
+    if extra := [port.name for port in interface.inputs(model) if port.name not in names]:
+        cause = f"torch made an input of {listed(extra)}, as it does of a scripted model's defaults"
+        raise BuildError(f"{cause}. Return the model without torch.jit.script.", ("export", "inputs"))
     model.graph.ClearField("input")
     for port in ports:
         kind = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(port.dtype))

@@ -33,17 +33,17 @@ def torchscript(
     # Past protobuf's limit, torch needs a folder for side files.
     target = str(folder / files.MODEL) if size > files.INLINE_LIMIT else io.BytesIO()
     try:
-        torch.onnx.export(
-            call.module,
-            args,
-            target,
-            kwargs=keywords,
-            dynamo=False,
-            opset_version=version,
-            input_names=list(map(_alias, call.inputs)),
-            output_names=list(map(_alias, call.outputs)),
-            dynamic_axes={_alias(port.name): _dynamic(port) for port in ports},
-        )
+        with call.of_tensors_only():
+            torch.onnx.export(
+                call.module,
+                (*args, *keywords.values()),
+                target,
+                dynamo=False,
+                opset_version=version,
+                input_names=list(map(_alias, call.inputs)),
+                output_names=list(map(_alias, call.outputs)),
+                dynamic_axes={_alias(port.name): _dynamic(port) for port in ports},
+            )
     except torch.onnx.errors.OnnxExporterError as error:
         if version == TORCHSCRIPT_NEWEST or "opset" not in str(error).lower():
             raise

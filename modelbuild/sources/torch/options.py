@@ -4,7 +4,7 @@ import os
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from modelbuild.errors import Key
 from modelbuild.options import Dim, Function, Location, Many, Options, Plain, ProjectPath
@@ -73,6 +73,13 @@ class ExportInput(Options):
     """A name in place of a number is a dynamic dimension."""
     dtype: Literal["float32", "float16", "float64", "uint8", "int8", "int32", "int64", "bool"] = "float32"
     """The type of a value."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_no_bare_shape(cls, data: Any) -> Any:
+        if isinstance(data, list):
+            raise ValueError("write the sizes as {shape: [...]}")
+        return data
 
 
 class Export(Options):
