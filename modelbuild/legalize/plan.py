@@ -1,12 +1,10 @@
 """The `legalize` step, which comes before both the Myriad compiler and Model Optimizer."""
 
+from modelbuild.diff.explain import first_divergence
 from modelbuild.graph import files, interface
 from modelbuild.graph.run import Session
 from modelbuild.step import Job, Output, Result, Step
-from modelbuild.verify import compare, samples, seeded
-
-TOLERANCE = compare.FP16 / 10
-"""Rewrites reorder float32 sums, which alone moves some trained networks by 3e-4; what follows is FP16."""
+from modelbuild.verify import compare, conversion, samples, seeded
 
 
 def step(model: Output, reference: Output, tolerance: float | None) -> Step:
@@ -34,8 +32,8 @@ def run(job: Job) -> Result:
     cases = [sample for sample in samples.stream(job.inputs["reference"]) if sample.fits(ports)]
     # The recipe's own samples may all have a batch other than 1.
     cases = cases or seeded.record(Session(job.inputs["model"]), ports)
-    tolerance = job.options["tolerance"] or (
-        compare.FP16 if compare.computes_in_fp16(legal.model) else TOLERANCE
-    )
-    figures = compare.check(Session(job.out), cases, tolerance, "legalisation")
+    tolerance = compare.FP16 if compare.computes_in_fp16(legal.model) else compare.FP32
+    with first_divergence(job.inputs["model"], job.out):
+        run_legal, asked = Session(job.out), job.options["tolerance"]
+        figures = conversion.check(run_legal, cases, legal.model, tolerance, "legalisation", asked)
     return Result(f"{legal.summary}; {compare.verdict(figures)}", legal.notes, [], figures, legal.facts)
