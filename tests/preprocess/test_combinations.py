@@ -165,6 +165,13 @@ def test_a_network_that_takes_integers_gets_them_rounded_and_clipped(dtype, kind
     assert Session(edited)({"x": sent})["y"].tolist() == plain.apply(pipeline, sent).tolist() == wanted
 
 
+def test_resizing_for_a_network_that_takes_bytes_warns_of_rounding(tmp_path):
+    files.save(network([1, 3, 4, 4], kind="uint8"), tmp_path / "in")
+    options = {"preprocess": {"x": {"feed": {"size": {"height": 7, "width": 9}}}}, "keep_opset": False}
+    (warning,) = step.run(Job(options, {"model": tmp_path / "in"}, tmp_path / "out", tmp_path)).warnings
+    assert "is rounded" in warning
+
+
 def test_an_old_opset_is_raised_for_a_resize_unless_the_recipe_asked_for_it(tmp_path):
     files.save(network([1, 3, 4, 4], "conv", opset=9), tmp_path / "in")
 

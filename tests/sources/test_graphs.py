@@ -67,8 +67,6 @@ def test_inception_v1_builds_from_an_unpinned_archive_of_its_architecture(projec
     project.edit(
         "recipes/inception_v1.yaml", "https://s3.amazonaws.com/download.onnx/models/opset_9", web.url
     )
-    # Its weights are all equal, so its values outgrow FP16.
-    project.edit("recipes/inception_v1.yaml", "  openvino: {precision: fp16}\n  myriad: {shaves: 4}\n", "")
     assert "is not pinned" in project.build("inception_v1").ok().out
     assert project.manifest("inception_v1")["steps"]["reference"]["summary"] == "1 sample of the archive"
 
