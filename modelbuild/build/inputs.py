@@ -10,10 +10,11 @@ from typing import Any
 
 from modelbuild import addresses, archives
 from modelbuild.build.services import Services
-from modelbuild.errors import BuildError, closest
+from modelbuild.errors import BuildError
 from modelbuild.execute.request import Staged
 from modelbuild.step import File, Files, Repository, Url
 from modelbuild.store import digests
+from modelbuild.store.absent import no_file
 from modelbuild.store.downloads import Progress, WrongDigest, file_name
 from modelbuild.store.watch import Watch
 
@@ -80,7 +81,7 @@ class Resolver:
             return locked
         digest = services.downloads.digest(url, progress)
         services.console.warn(
-            f"{label} is not pinned. Give it this `sha256`, or run `modelbuild lock`:\n{digest}"
+            f"{label} is not pinned. `modelbuild lock` pins it, as does a `sha256` of\n{digest}"
         )
         return digest
 
@@ -130,12 +131,7 @@ class Resolver:
     def _digest(self, path: str) -> str:
         if digest := self._services.store.digests.of(path):
             return digest
-        folder, name = os.path.split(path)
-        if os.path.exists(from_root := path.partition("/")[2]):
-            hint = f"There is {from_root}, but a path is written from the recipe's own folder."
-        else:
-            hint = closest(name, os.listdir(folder or ".")) if os.path.isdir(folder or ".") else ""
-        raise BuildError(f"there is no file {path}. {hint}".rstrip())
+        raise BuildError(no_file(path))
 
 
 def matching(files: dict[str, str], patterns: tuple[str, ...]) -> dict[str, str]:

@@ -20,6 +20,7 @@ from modelbuild.errors import BuildError, Key, Stopped
 from modelbuild.execute import environment
 from modelbuild.execute.request import Staged
 from modelbuild.plan.project import Planned
+from modelbuild.report import manifest
 from modelbuild.step import Input, Output, RecipeGraph, Step
 from modelbuild.store import lockfile
 from modelbuild.store.downloads import Progress
@@ -151,13 +152,17 @@ class RecipeBuild:
                 task, step, resolve, self._resolver, self.services, progress, last_found
             ).perform(force)
         self.check_lock({"sources": outcome.sources}, whole=False)
-        self.state.steps[step.name] = outcome.description
-        self.narrator.done(task, *self._verdict(before, outcome), start, outcome.record.data)
+        # A CI cache may hold the state, and an option may hold a URL's password.
+        now = outcome.description | {"options": manifest.public(outcome.description["options"])}
+        self.state.steps[step.name] = now
+        self.narrator.done(task, *self._verdict(before, now, outcome), start, outcome.record.data)
         return outcome
 
-    def _verdict(self, before: dict[str, Any] | None, outcome: Outcome) -> tuple[Status, str]:
+    def _verdict(
+        self, before: dict[str, Any] | None, now: dict[str, Any], outcome: Outcome
+    ) -> tuple[Status, str]:
         titles = {name: item.title for name, item in outcome.inputs.items()}
-        change = reasons.why(before, outcome.description, titles) if before else ""
+        change = reasons.why(before, now, titles) if before else ""
         if not outcome.was_run:
             return "fresh" if before and not change else "cached", change
         if self.services.settings.rebuild:

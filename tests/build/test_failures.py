@@ -117,7 +117,7 @@ def test_a_download_cut_short_is_not_kept(project, web):
     project.build("--offline").fails("offline", "modelbuild cache add")
     project.build().ok()
     assert not any(b"hunter2" in data for data in project.artifacts().values())
-    assert not any(b"hunter2" in file.read_bytes() for file in project.root.glob("cache/records/*/*"))
+    assert not any(b"hunter2" in file.read_bytes() for file in project.root.glob("cache/*/*/*"))
 
 
 def test_a_disk_that_takes_no_more_loses_nothing(project):

@@ -3,6 +3,7 @@
 import json
 import re
 
+import jsonschema
 import pytest
 import yaml
 from projects import REPOSITORY
@@ -33,7 +34,6 @@ targets: {onnx: , openvino: {release: 2021.4, precision: FP16}, myriad: {archive
 
 @pytest.fixture(scope="module")
 def validator():
-    jsonschema = pytest.importorskip("jsonschema")
     jsonschema.Draft202012Validator.check_schema(json_schema())
     return jsonschema.Draft202012Validator(json_schema())
 
