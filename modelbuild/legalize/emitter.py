@@ -64,11 +64,6 @@ class Emitter(Builder):
             return self.tensor(x.values.transpose(perm))
         return self.op("Transpose", x, perm=[int(axis) for axis in perm])
 
-    def move_axis(self, x: gs.Tensor, source: int, destination: int) -> gs.Tensor:
-        perm = list(range(len(x.shape)))
-        perm.insert(destination % len(perm), perm.pop(source))
-        return self.transpose(x, perm)
-
     def slice(self, x: gs.Tensor, axis: int, start: int, stop: int, step: int = 1) -> gs.Tensor:
         return self.op("Slice", x, *(np.array([item], np.int64) for item in (start, stop, axis, step)))
 
