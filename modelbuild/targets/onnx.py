@@ -21,7 +21,8 @@ class OnnxTarget(Target):
     """NAME.onnx, verified with onnxruntime."""
 
     precision: Literal["fp32", "fp16", "int8"] = "fp32"
-    """The type of the weights. Inputs and outputs keep theirs."""
+    """The type of the weights. Inputs and outputs keep theirs. The check of fp16 shows the rounding of
+    the weights, not that of the tensors between layers: onnxruntime computes those in float32 on a CPU."""
     min_snr: MinSnr = None
     """For int8: the least signal-to-noise ratio, in dB, that the build accepts."""
 

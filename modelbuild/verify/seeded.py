@@ -68,6 +68,7 @@ def draw(
     """One value for each port. Integers wider than a byte stay below `top`."""
     random = np.random.RandomState(seed)  # the generator whose stream NumPy promises to keep
     values = {}
+    value: np.ndarray
     for port in ports:
         shape = tuple(shapes[port.name])
         if port.dtype in ("object", "unknown"):

@@ -140,6 +140,16 @@ def test_what_the_old_cpu_plugin_cannot_run_is_verified_by_todays(myriad):
     assert "y int32[2,8] is the largest size" in plan.run("myriad").notes[0]
 
 
+def test_what_only_the_old_cpu_plugin_miscomputes_passes_with_a_note(myriad):
+    graph = """g (float[1,4,8] x) => (float[1,5,8] y) {
+        joined = Concat<axis=1>(token, x)  shifted = Add(joined, positions)  mixed = MatMul(shifted, w)
+        y = Add(shifted, mixed) }"""
+    weights = {"token": (1, 1, 8), "positions": (1, 5, 8), "w": (8, 8)}
+    result = myriad(graph, {"legalize": False}, weights=weights).run("myriad-verify")
+    assert "today's OpenVINO" in result.verification["ran_on"]
+    assert "2021.4 miscomputes this network" in result.notes[0]
+
+
 def test_what_no_cpu_plugin_can_run_is_called_not_verified(myriad):
     graph = """g (float[1,4,8,8] x) => (float[1,4,8,10] y) <int64[2] pads = {1,1}, int64[1] axes = {3}>
         { y = Pad(x, pads, , axes) }"""

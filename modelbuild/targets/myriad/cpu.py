@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from modelbuild.diff.explain import first_divergence
 from modelbuild.graph.run import RunError
@@ -23,15 +24,19 @@ def verify(job: Job, network: Network, ir: Callable[[], Path], what: str, tolera
     """Compare `network` with the reference. `ir` gives it as an IR, which is seldom needed.
 
     1. The same release's CPU plugin runs it.
-    2. That lacks some operators and tensors of varying size. Today's OpenVINO then runs the IR.
-    3. If neither can, the result says "not verified".
+    2. That lacks some operators and tensors of varying size, and miscomputes a few right networks.
+       Today's OpenVINO then runs the IR, which holds the network as the old release has read it.
+    3. If neither can run it, the result says "not verified". A mismatch that today's cannot try stands.
 
     `tolerance` holds unless the job has its own, or the network itself computes in float16.
     """
     tolerance = job.options["tolerance"] or (compare.FP16 if network.has_float16 else tolerance)
+
+    def check(run: Runner) -> dict[str, Any]:
+        return compare.check(_with_scalars(run, network), _samples(job, network), tolerance, what)
+
     try:
-        run, where = _runner(job, network, ir)
-        figures = compare.check(_with_scalars(run, network), _samples(job, network), tolerance, what)
+        figures, where, notes = _on_either(job, network, ir, check)
     except compare.Mismatch:
         with first_divergence(job.inputs["source"], ir()):
             raise
@@ -41,17 +46,29 @@ def verify(job: Job, network: Network, ir: Callable[[], Path], what: str, tolera
         return Result("not verified", warnings=[warning], verification=NOT_VERIFIED)
     return Result(
         f"{what} ran on {where}, not on a device: {compare.verdict(figures)}",
+        notes,
         verification=figures | {"ran_on": where},
     )
 
 
-def _runner(job: Job, network: Network, ir: Callable[[], Path]) -> tuple[Runner, str]:
+def _on_either(
+    job: Job, network: Network, ir: Callable[[], Path], check: Callable[[Runner], dict[str, Any]]
+) -> tuple[dict[str, Any], str, list[str]]:
+    """The figures, where they come from, and notes."""
     if not network.has_varying_sizes:
         try:
-            return _on_plugin(job, network), PLUGIN
+            return check(_on_plugin(job, network)), PLUGIN, []
         except ToolError as error:
             print(f"{PLUGIN} cannot run it: {error}")
-    return openvino.Session(ir()), TODAY
+        except compare.Mismatch as mismatch:
+            if network.interleaved:  # the IR has no storage order, so it cannot show that right
+                raise
+            note = f"{PLUGIN} miscomputes this network, which today's gets right. On the old one, {mismatch}"
+            try:
+                return check(openvino.Session(ir())), TODAY, [note]
+            except (RunError, ToolError):
+                raise mismatch from None
+    return check(openvino.Session(ir())), TODAY, []
 
 
 def _with_scalars(run: Runner, network: Network) -> Runner:
