@@ -13,6 +13,8 @@ import psutil
 
 DOIT = (sys.executable, "-m", "doit")
 BUILD = (*DOIT, "build")
+UNSET = ("MODELBUILD_CACHE", "MODELBUILD_REMOTE", "PYTHONDONTWRITEBYTECODE")
+"""A shared cache would make a cold build warm. A checkout needs the bytecode that pip gives a package."""
 
 Command = Sequence[str | Path]
 
@@ -20,12 +22,7 @@ Command = Sequence[str | Path]
 @contextlib.contextmanager
 def _running(command: Command, folder: Path) -> Iterator[subprocess.Popen[bytes]]:
     """Waits for the command's end. If it fails, so does the benchmark, with all that it printed."""
-    # A shared store or remote would turn a cold build into a warm one.
-    environment = {
-        key: value
-        for key, value in os.environ.items()
-        if not key.startswith(("MODELBUILD_CACHE", "MODELBUILD_REMOTE"))
-    }
+    environment = {key: value for key, value in os.environ.items() if not key.startswith(UNSET)}
     with tempfile.TemporaryFile("w+") as log:
         with subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log) as process:
             yield process

@@ -1,5 +1,6 @@
 """The `myriad` target: its options and its steps."""
 
+from dataclasses import replace
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -49,11 +50,15 @@ class MyriadTarget(Target):
         resources = {"shaves": self.shaves, "cmx_slices": self.cmx_slices or self.shaves}
         checks = feeds | self.plain("keep_ir", "timeout") | {"tolerance": upstream.tolerance}
         ir = ("model.myriad.*",) if self.keep_ir else ()
+        simulation = legacy.simulation()
+        check = legacy.step("myriad-verify", verify.run, checks, ir, verifies=True)
         steps = [
             *legacy.preparation(),
             legacy.step("myriad", compiler.run, settings | resources, (compiler.BLOB,)),
-            legacy.step("myriad-verify", verify.run, checks, ir, verifies=True),
-            legacy.simulation(),
+            simulation,
+            # Each check uses every core. Side by side they would only keep the compiler, which uses one
+            # and takes longest, from starting.
+            replace(check, inputs={**check.inputs, "after": Output(simulation.name, only=())}),
         ]
         if self.superblob:
             steps.append(legacy.step("superblob", superblob.run, settings, (superblob.FILE,)))
