@@ -14,8 +14,6 @@ from modelbuild.errors import BuildError, Stopped
 
 COMMON = ("numpy", "onnx", "onnxruntime")
 """What nearly every step imports."""
-ALLOCATOR = "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=16777216"
-"""Huge pages, and a heap that grows in strides: copying weights is otherwise mostly page faults."""
 
 
 class Worker:
@@ -64,7 +62,6 @@ class Worker:
 class Pool:
     def __init__(self, offline: bool) -> None:
         self._environment = os.environ | {"PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1"}
-        self._environment.setdefault("GLIBC_TUNABLES", ALLOCATOR)
         if offline:
             self._environment |= {"MODELBUILD_OFFLINE": "1", "HF_HUB_OFFLINE": "1"}
         self._lock = threading.Lock()
