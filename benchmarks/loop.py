@@ -26,12 +26,13 @@ from modelbuild.toolchains.catalog import Toolchain
 
 RECIPE = "ssd_myriad"
 DVC = "dvc==3.67.1"
-COLD, NO_OP, SHAVES, MEAN, RESTORE = GOALS = {
+COLD, NO_OP, SHAVES, MEAN, RESTORE, RESTORE_BLOB = GOALS = {
     "cold": 0.6,
     "nothing changed": 0.4,
     "new shave count": 0.7,
     "new mean": 0.45,
     "outputs deleted": 0.35,
+    "only the blob deleted": 0.35,
 }
 """The most that modelbuild's time may be of DVC's."""
 FLOORS = {COLD: ("bare export and direct compile", 1.2), NO_OP: ("empty doit", 1.5)}
@@ -96,8 +97,10 @@ class Peer:
         (self.folder / "params.yaml").write_text(yaml.safe_dump(params), encoding="utf-8")
 
     def delete_outputs(self) -> None:
-        """The blob alone, which is the least that DVC can be asked to restore."""
-        self.blob.unlink()
+        """Those of every stage: DVC keeps them all in the workspace."""
+        shutil.rmtree(self.folder / "ir")
+        for file in (self.blob, *self.folder.glob("*.onnx")):
+            file.unlink()
 
     def bare_tools(self) -> float:
         """The seconds of an export, and of a compile straight from its file with no wait for a device."""
@@ -130,9 +133,10 @@ def cases(project: Ours | Peer, repeat: int) -> Iterator[tuple[str, float]]:
     before = project.blob.read_bytes()
     for _ in range(QUICK_RUNS):
         yield NO_OP, measure.seconds(project.build, project.folder)
-        project.delete_outputs()
-        yield RESTORE, measure.seconds(project.build, project.folder)
-        assert project.blob.read_bytes() == before, "another blob was restored"
+        for case, delete in ((RESTORE, project.delete_outputs), (RESTORE_BLOB, project.blob.unlink)):
+            delete()
+            yield case, measure.seconds(project.build, project.folder)
+            assert project.blob.read_bytes() == before, "another blob was restored"
 
 
 def compare(folder: Path, dvc: Path, repeats: int) -> None:
