@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from modelbuild.graph import shapes, tidy, walk
+from modelbuild.graph.names import Names
 from modelbuild.lazy import gs, np, onnx
 
 
@@ -16,9 +17,7 @@ class Editor:
         shapes.infer(model)
         self._source = model
         self.graph = gs.import_onnx(model)
-        self._taken = {name for node in walk.nodes(model) for name in (node.name, *node.input, *node.output)}
-        self._taken.update(value.name for value in (*model.graph.input, *model.graph.output))
-        self._counts: dict[str, int] = {}
+        self.unique = Names(model).unique
         # A node's doc_string names its torch module. onnx-graphsurgeon has no such field.
         modules = {
             node.output[0]: node.doc_string for node in walk.nodes(model) if node.doc_string and node.output
@@ -39,15 +38,6 @@ class Editor:
 
     def builder(self, prefix: str, graph: gs.Graph | None = None) -> Builder:
         return Builder(self, self.graph if graph is None else graph, prefix)
-
-    def unique(self, name: str) -> str:
-        """`name`, with a number if a node or a tensor has it already."""
-        candidate = name
-        while candidate in self._taken:
-            self._counts[name] = self._counts.get(name, 0) + 1
-            candidate = f"{name}_{self._counts[name]}"
-        self._taken.add(candidate)
-        return candidate
 
     def model(self) -> onnx.ModelProto:
         """The edited model, tidied."""

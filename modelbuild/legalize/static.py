@@ -1,13 +1,15 @@
 """Static input shapes: the 2021.4 tools know no others."""
 
+from __future__ import annotations
+
 import json
 import re
-
-import onnx
+from collections.abc import Iterable
 
 from modelbuild.errors import BuildError, listed
 from modelbuild.graph import interface, walk
 from modelbuild.graph.interface import Port
+from modelbuild.lazy import onnx
 
 EXAMPLE_SIZE = 224
 
@@ -19,12 +21,7 @@ def fix_inputs(model: onnx.ModelProto) -> list[str]:
     Declared shapes of other tensors are dropped: they are often stale, and all are worked out again.
     """
     dynamic = {port.name: port for port in interface.inputs(model) if not port.is_static}
-    if open_ended := [port for port in dynamic.values() if not _only_batch_is_dynamic(port)]:
-        raise BuildError(
-            f"OpenVINO 2021.4 needs fixed sizes, and these are dynamic: {listed(map(str, open_ended))}.\n"
-            "Add this to the recipe, with the sizes that you need, in the layout of the model itself:\n"
-            f"surgery:\n  - set_shapes: {{{', '.join(map(_example, open_ended))}}}"
-        )
+    require(port for port in dynamic.values() if not _only_batch_is_dynamic(port))
     for value in model.graph.input:
         if value.name in dynamic:
             value.type.tensor_type.shape.dim[0].dim_value = 1
@@ -36,6 +33,16 @@ def fix_inputs(model: onnx.ModelProto) -> list[str]:
         if graph is not model.graph:
             graph.ClearField("value_info")
     return [f"the dynamic batch of {name} is fixed at 1" for name in dynamic]
+
+
+def require(ports: Iterable[Port]) -> None:
+    """Refuse inputs of a dynamic size, and show the lines that fix them."""
+    if dynamic := [port for port in ports if not port.is_static]:
+        raise BuildError(
+            f"OpenVINO 2021.4 needs fixed sizes, and these are dynamic: {listed(map(str, dynamic))}.\n"
+            "Add this to the recipe, with the sizes that you need, in the layout of the model itself:\n"
+            f"surgery:\n  - set_shapes: {{{', '.join(map(_example, dynamic))}}}"
+        )
 
 
 def _only_batch_is_dynamic(port: Port) -> bool:

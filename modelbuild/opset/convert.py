@@ -9,9 +9,9 @@ from typing import Any
 import modelbuild.opset.rules  # noqa: F401  (importing them enters them in the registry)
 from modelbuild.errors import BuildError, listed
 from modelbuild.graph import interface, tidy, walk
+from modelbuild.graph.names import Names
 from modelbuild.lazy import onnx
 from modelbuild.opset import fold, inference, inline, signature, versions
-from modelbuild.opset.names import Names
 from modelbuild.opset.node import Node, Refusal, Tensor
 from modelbuild.opset.writer import Writer
 

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from modelbuild.errors import BuildError
 from modelbuild.graph import interface, walk
+from modelbuild.graph.names import Names
 from modelbuild.lazy import onnx
 from modelbuild.opset import versions
-from modelbuild.opset.names import Names
 
 MOST_DEPTH = 50
 MOST_NODES = 500_000

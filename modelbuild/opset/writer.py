@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from modelbuild.graph.names import Names
 from modelbuild.lazy import np, onnx
 from modelbuild.opset import definition, fold, registry, signature, versions
-from modelbuild.opset.names import Names
 from modelbuild.opset.node import Node, Refusal, Tensor
 
 DIALECT = 11

@@ -5,11 +5,11 @@ This edits the protobuf in place, so that no weight is copied.
 
 from __future__ import annotations
 
-import itertools
 from typing import Any
 
 from modelbuild.errors import BuildError
 from modelbuild.graph import interface, walk
+from modelbuild.graph.names import Names
 from modelbuild.lazy import np, onnx
 from modelbuild.preprocess.fold import fold
 from modelbuild.preprocess.pipeline import Pipeline
@@ -108,12 +108,7 @@ class _Chain:
         self.opset = interface.opset(model)
         self._model = model
         self._nodes: list[onnx.NodeProto] = []
-        self._taken = {text for node in walk.nodes(model) for text in (node.name, *node.input, *node.output)}
-
-    def unique(self, name: str) -> str:
-        names = (f"{name}_{number}" if number else name for number in itertools.count())
-        self._taken.add(free := next(text for text in names if text not in self._taken))
-        return free
+        self.unique = Names(model).unique
 
     def add(self, op: str, *operands: Any, **attributes: Any) -> str:
         name = self.unique(f"{self._name}/preprocess/{op}")

@@ -60,7 +60,7 @@ def test_model_optimizers_failure_names_the_node(openvino):
 
 def test_a_dynamic_input_gets_the_line_to_add(myriad):
     message = failure(myriad("g (float[n,3,h,8] x) => (float[n,3,h,8] y) { y = Relu(x) }", RAW))
-    assert '- set_shapes: {"x": [1, 3, 224, 8]}' in message
+    assert "- set_shapes: {x: [1, 3, 224, 8]}" in message
 
 
 def test_a_compile_that_stalls_ends_at_the_time_limit_and_names_the_suspect(myriad):

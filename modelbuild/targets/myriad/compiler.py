@@ -10,9 +10,10 @@ from typing import Any
 from rich import filesize
 
 from modelbuild.errors import BuildError, listed
+from modelbuild.legalize import static
 from modelbuild.step import Job, Result
 from modelbuild.targets.myriad import blob, diagnose
-from modelbuild.targets.myriad.network import TOOLCHAIN, Network, prepare, require_static
+from modelbuild.targets.myriad.network import TOOLCHAIN, Network, prepare
 from modelbuild.toolchains.invoke import ToolError, invoke
 
 BLOB = "model.blob"
@@ -50,7 +51,7 @@ def run(job: Job) -> Result:
 
 def compile_blobs(job: Job, network: Network, variants: Mapping[Path, tuple[int, int]]) -> list[blob.Blob]:
     """Write a blob to each path, for its shaves and CMX slices, in one process. Return the headers."""
-    require_static(network)
+    static.require(network.inputs)
     options = job.options
     dtypes = network.dtypes("float16")
     dtypes |= {

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -87,19 +86,6 @@ def image_layout(port: Port, feeds: Feeds) -> str | None:
     if port.name not in feeds or len(port.shape or ()) != 4:
         return None
     return feeds[port.name].get("layout", "NCHW")
-
-
-def require_static(network: Network) -> None:
-    if dynamic := [port for port in network.inputs if not port.is_static]:
-        shapes = {
-            port.name: [dim if isinstance(dim, int) else 224 if axis else 1 for axis, dim in enumerate(shape)]
-            for port in dynamic
-            for shape in [port.shape or []]
-        }
-        raise BuildError(
-            f"OpenVINO 2021.4 needs inputs of a fixed size, unlike {', '.join(map(str, dynamic))}. "
-            f"Add this under `surgery`, with your sizes:\n- set_shapes: {json.dumps(shapes)}"
-        )
 
 
 def _separate_outputs(model: onnx.ModelProto) -> bool:

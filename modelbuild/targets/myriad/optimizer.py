@@ -6,17 +6,18 @@ from dataclasses import replace
 
 from rich import filesize
 
+from modelbuild.legalize import static
 from modelbuild.step import Job, Result
 from modelbuild.targets import half_weights
 from modelbuild.targets.myriad import cpu, diagnose, ir10
-from modelbuild.targets.myriad.network import TOOLCHAIN, prepare, require_static
+from modelbuild.targets.myriad.network import TOOLCHAIN, prepare
 from modelbuild.toolchains.invoke import ToolError, invoke
 from modelbuild.verify import compare
 
 
 def run(job: Job) -> Result:
     network = prepare(job.inputs["model"], job.scratch, {})
-    require_static(network)
+    static.require(network.inputs)
     request = {
         "model": network.path,
         "precision": job.options["precision"].upper(),

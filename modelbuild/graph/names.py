@@ -17,6 +17,7 @@ class Names:
             self._taken.update(name for node in graph.node for name in node.output)
 
     def unique(self, name: str) -> str:
+        """`name`, with a number if it is taken."""
         candidate = name
         while candidate in self._taken:
             self._counts[name] = self._counts.get(name, 0) + 1
