@@ -4,9 +4,11 @@ import json
 import shutil
 
 import onnx
+import pytest
 import tiny
 
 
+@pytest.mark.slow
 def test_locked_fails_on_each_kind_of_drift_and_names_it(project):
     tiny.add_code(project, "def make():\n    return model(2)\n")
     project.build("--locked").fails("needs modelbuild.lock")
@@ -36,6 +38,7 @@ def test_locked_fails_on_each_kind_of_drift_and_names_it(project):
     project.build("--locked").ok()
 
 
+@pytest.mark.slow
 def test_an_unpinned_url_warns_is_locked_and_moves_only_on_update(project, web):
     def serve(factor):
         (web.folder / "net.onnx").write_bytes(onnx.parser.parse_model(tiny.model(factor)).SerializeToString())
@@ -56,6 +59,7 @@ def test_an_unpinned_url_warns_is_locked_and_moves_only_on_update(project, web):
     assert tiny.factor(project) == 3
 
 
+@pytest.mark.slow
 def test_reproduce_names_the_first_step_whose_bytes_differ(project):
     tiny.add(project, "steady")
     tiny.add_code(

@@ -93,7 +93,7 @@ def test_after_kill_9_the_artifacts_are_the_old_whole_the_new_whole_or_absent(pr
         wholes.append(published())
     moments = random.Random(0)
     kills = 0
-    for turn in range(16):
+    for turn in range(40):  # a build may end before its moment comes
         prepare(2 + turn % 2)
         build = project.start("doit")
         if turn % 4 < 2:
@@ -108,4 +108,6 @@ def test_after_kill_9_the_artifacts_are_the_old_whole_the_new_whole_or_absent(pr
         assert published() in (*wholes, {})
         project.build().ok()
         assert project.artifacts() == wholes[turn % 2]
+        if kills == 14:
+            break
     assert kills >= 12

@@ -144,6 +144,7 @@ def test_external_weights_are_in_the_key(project):
     project.build().fails("there is no file recipes/w.bin")
 
 
+@pytest.mark.slow
 def test_project_code_is_redone_for_each_thing_that_it_used(project):
     code = """
 import json, pathlib

@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 
+import pytest
 import tiny
 
 
@@ -11,6 +12,7 @@ def objects(project):
     return {path.name for path in project.root.glob("cache/objects/*/*")}
 
 
+@pytest.mark.slow
 def test_gc_removes_by_age_or_size_and_keeps_what_the_recipes_need(project):
     tiny.add(project).build().ok()
     old = objects(project)
