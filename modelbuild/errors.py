@@ -41,3 +41,8 @@ def require(module: str, extra: str) -> None:
     """Fail with the way to install `module`, unless it is there."""
     if importlib.util.find_spec(module) is None:
         raise BuildError(f"this needs {module}, which is not installed. Install modelbuild[{extra}].")
+
+
+def printable(text: str) -> str:
+    """With control characters spelt out: a tensor's name may hold a line break, or an escape code."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

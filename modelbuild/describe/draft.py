@@ -14,7 +14,7 @@ import yaml
 
 from modelbuild.describe import text
 from modelbuild.describe.description import Description
-from modelbuild.errors import BuildError
+from modelbuild.errors import BuildError, printable
 from modelbuild.graph.interface import Port
 
 SCHEMA_LINE = "# yaml-language-server: $schema=../modelbuild.schema.json"
@@ -43,7 +43,7 @@ def recipe(model: Description, path: str) -> str:
 
 
 def _ports(title: str, ports: Sequence[Port]) -> list[str]:
-    return [f"## {title}:", *(f"##   {text.printable(text.tensor(port))}" for port in ports)]
+    return [f"## {title}:", *(f"##   {printable(text.tensor(port))}" for port in ports)]
 
 
 def _source(model: Description, path: str) -> Iterator[str]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from modelbuild.describe.description import Description, Node, Tensor, plain
-from modelbuild.errors import listed
+from modelbuild.errors import listed, printable
 from modelbuild.graph.interface import Port
 
 _MOST_UNKNOWN = 10
@@ -66,10 +66,6 @@ def tensor(port: Port) -> str:
         if port.quantization:
             text += f" ({', '.join(f'{key} {value}' for key, value in plain(port.quantization).items())})"
     return text
-
-
-def printable(text: str) -> str:
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def _value(value: Any) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from modelbuild.diff.verdict import verdict
-from modelbuild.errors import listed
+from modelbuild.errors import listed, printable
 
 
 def lines(comparison: dict[str, Any]) -> Iterator[str]:
@@ -21,8 +21,8 @@ def lines(comparison: dict[str, Any]) -> Iterator[str]:
     else:
         yield "No layer of B holds the values of a layer of A."
     if unpaired := comparison["unpaired"]:
-        yield f"Unpaired in B: {listed(map(_printable, unpaired), 5)}."
-    yield _printable(verdict(comparison))
+        yield f"Unpaired in B: {listed(map(printable, unpaired), 5)}."
+    yield printable(verdict(comparison))
 
 
 def scale(value: float | list[float] | None) -> str:
@@ -37,13 +37,8 @@ def _table(headings: list[str], pairs: Sequence[tuple[dict[str, Any], list[str]]
         figures = ["" if pair[key] is None else f"{pair[key]:g}" for key in ("error", "steps")]
         names = pair["a"] if pair["a"] == pair["b"] else f"{pair['a']} = {pair['b']}"
         mark = "" if pair.get("agrees", True) else "!"
-        rows.append([mark, *figures, "x".join(map(str, pair["shape"])), *cells, _printable(names)])
+        rows.append([mark, *figures, "x".join(map(str, pair["shape"])), *cells, printable(names)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         yield "  ".join(map(str.ljust, row, widths)).rstrip()
     yield ""
-
-
-def _printable(text: str) -> str:
-    """A tensor's name may hold a line break, or an escape code for the terminal."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from modelbuild.graph import shapes, tidy, walk
-from modelbuild.graph.names import Names
+from modelbuild.graph import names, shapes, tidy, walk
 from modelbuild.lazy import gs, np, onnx
 
 
@@ -17,7 +16,7 @@ class Editor:
         shapes.infer(model)
         self._source = model
         self.graph = gs.import_onnx(model)
-        self.unique = Names(model).unique
+        self.unique = names.fresh(model)
         # A node's doc_string names its torch module. onnx-graphsurgeon has no such field.
         modules = {
             node.output[0]: node.doc_string for node in walk.nodes(model) if node.doc_string and node.output

@@ -9,7 +9,7 @@ from typing import Any
 import modelbuild.opset.rules  # noqa: F401  (importing them enters them in the registry)
 from modelbuild.errors import BuildError, listed
 from modelbuild.graph import interface, tidy, walk
-from modelbuild.graph.names import Names
+from modelbuild.graph.names import fresh
 from modelbuild.lazy import onnx
 from modelbuild.opset import fold, inference, inline, signature, versions
 from modelbuild.opset.node import Node, Refusal, Tensor
@@ -59,7 +59,7 @@ class _Conversion:
             self._read.update(value.name for value in graph.output)
             self._read.update(name for node in graph.node for name in node.input)
         dims = [dim for port in interface.inputs(model) for dim in port.shape or () if isinstance(dim, str)]
-        self._writer = Writer(target, Names(model), frozenset(dims))
+        self._writer = Writer(target, fresh(model), frozenset(dims))
 
     def run(self) -> None:
         self._graph(self._model.graph, inference.graph(self._model, self._writer.input_dims), ChainMap())

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from modelbuild.errors import BuildError
 from modelbuild.graph import interface, walk
-from modelbuild.graph.names import Names
+from modelbuild.graph.names import fresh
 from modelbuild.lazy import onnx
 from modelbuild.opset import versions
 
@@ -28,7 +28,7 @@ def inline(model: onnx.ModelProto) -> None:
 
 class _Inliner:
     def __init__(self, model: onnx.ModelProto) -> None:
-        self._names = Names(model)
+        self._unique = fresh(model)
         self._functions = {(each.domain, each.name, each.overload): each for each in model.functions}
         self._opset = interface.opset(model)
         if self._size(model.graph, {}, 0) > MOST_NODES:
@@ -70,14 +70,14 @@ class _Inliner:
         body.value_info.extend(value for value in function.value_info if value.name not in names)
         for formal, actual in zip(function.output, call.output, strict=False):
             if actual and formal in names:
-                names[alias := self._names.unique(f"{prefix}/{formal}")] = actual
+                names[alias := self._unique(f"{prefix}/{formal}")] = actual
                 body.node.append(onnx.helper.make_node("Identity", [formal], [alias]))
             elif actual:
                 names[formal] = actual
 
         def renamed(name: str) -> str:
             if name not in names:
-                names[name] = self._names.unique(f"{prefix}/{name}")
+                names[name] = self._unique(f"{prefix}/{name}")
             return names[name]
 
         given = {each.name: each for each in (*function.attribute_proto, *call.attribute)}
@@ -89,7 +89,7 @@ class _Inliner:
                     map(renamed, list(node.input)),
                     map(renamed, list(node.output)),
                 )
-                node.name = self._names.unique(f"{prefix}/{node.name or node.op_type}")
+                node.name = self._unique(f"{prefix}/{node.name or node.op_type}")
                 node.doc_string = node.doc_string or call.doc_string
                 _bind(node, given)
         return body

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from modelbuild.graph.names import Names
+from modelbuild.graph.names import Unique
 from modelbuild.lazy import np, onnx
 from modelbuild.opset import definition, fold, registry, signature, versions
 from modelbuild.opset.node import Node, Refusal, Tensor
@@ -27,11 +27,11 @@ class Writer:
     formula serves fixed and dynamic shapes.
     """
 
-    def __init__(self, target: int, names: Names, input_dims: frozenset[str]) -> None:
+    def __init__(self, target: int, unique: Unique, input_dims: frozenset[str]) -> None:
         self.target = target
         self.input_dims = input_dims
         """The names of the dynamic dimensions of the model's inputs."""
-        self._names = names
+        self._unique = unique
         self.begin(onnx.NodeProto())
 
     def begin(self, origin: onnx.NodeProto) -> None:
@@ -106,8 +106,8 @@ class Writer:
             if node.op not in registry.RETYPE:
                 raise Refusal(problem)
             return _listed(registry.RETYPE[node.op](node, self))
-        name = self._names.unique(f"{self._prefix}/{node.op}")
-        outputs = [self._names.unique(f"{name}_output_{index}") for index in range(node.outputs)]
+        name = self._unique(f"{self._prefix}/{node.op}")
+        outputs = [self._unique(f"{name}_output_{index}") for index in range(node.outputs)]
         proto = self.proto(node, [self.name(each) if each else "" for each in node.inputs], outputs)
         if node.is_original and self._name is not None:
             name, self._name = self._name, None
@@ -130,7 +130,7 @@ class Writer:
     def name(self, tensor: Tensor) -> str:
         """The name of `tensor`. A new constant gets one, and becomes an initializer."""
         if not tensor.name:
-            tensor.name = self._names.unique(f"{self._prefix}/constant")
+            tensor.name = self._unique(f"{self._prefix}/constant")
             self.constants.append(onnx.numpy_helper.from_array(tensor.required("value"), tensor.name))
         return tensor.name
 

@@ -7,16 +7,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from modelbuild.graph import walk
+from modelbuild.graph.names import Unique
 from modelbuild.lazy import np, onnx
 from modelbuild.preprocess.pixels import PixelMap
 
 
-def fold(
-    graph: onnx.GraphProto, name: str, pixels: PixelMap, unique: Callable[[str], str]
-) -> PixelMap | None:
+def fold(graph: onnx.GraphProto, name: str, pixels: PixelMap, unique: Unique) -> PixelMap | None:
     """Change the readers of the planar input `name`, and return what is still to do in front of them."""
     constants = {tensor.name: tensor for tensor in graph.initializer}
     readers = [node for node in graph.node if name in walk.reads(node)]

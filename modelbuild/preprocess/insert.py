@@ -8,8 +8,7 @@ from __future__ import annotations
 from typing import Any
 
 from modelbuild.errors import BuildError
-from modelbuild.graph import interface, walk
-from modelbuild.graph.names import Names
+from modelbuild.graph import interface, names, walk
 from modelbuild.lazy import np, onnx
 from modelbuild.preprocess.fold import fold
 from modelbuild.preprocess.pipeline import Pipeline
@@ -108,7 +107,7 @@ class _Chain:
         self.opset = interface.opset(model)
         self._model = model
         self._nodes: list[onnx.NodeProto] = []
-        self.unique = Names(model).unique
+        self.unique = names.fresh(model)
 
     def add(self, op: str, *operands: Any, **attributes: Any) -> str:
         name = self.unique(f"{self._name}/preprocess/{op}")

@@ -13,10 +13,10 @@ from fractions import Fraction
 from typing import Any
 
 from modelbuild.errors import BuildError
+from modelbuild.graph import names
 from modelbuild.graph.edit import Builder
 from modelbuild.graph.run import RunError
 from modelbuild.lazy import gs, np, onnx
-from modelbuild.surgery import names
 from modelbuild.surgery.editor import InPlaceEditor, rewire
 from modelbuild.surgery.interpreter import Interpreter
 from modelbuild.surgery.regroup import Regrouper, Shape

@@ -61,10 +61,9 @@ class Bounds:
                 return max(map(self, inputs[1:]))
             case "Clip" if {"min", "max"} <= node.attrs.keys():
                 return max(abs(node.attrs["min"]), abs(node.attrs["max"]))
-            case "Clip" | "Concat" | "Max" | "Min" | "Range" | "Where" if not node.attrs.keys() & {
-                "min",
-                "max",
-            }:
+            case "Clip" if node.attrs:
+                return math.inf
+            case "Clip" | "Concat" | "Max" | "Min" | "Range" | "Where":
                 return max(map(self, inputs))
             case op if op in MOVES_FIRST and (op == "Split" or not index):
                 return self(inputs[0])

@@ -6,10 +6,9 @@ import re
 from collections.abc import Sequence
 
 from modelbuild.errors import BuildError, closest, listed
-from modelbuild.graph import interface, walk
+from modelbuild.graph import interface, names, walk
 from modelbuild.lazy import gs, onnx
 from modelbuild.opset.convert import to_opset
-from modelbuild.surgery import names
 from modelbuild.surgery.editor import InPlaceEditor
 
 KEY = ("fragment",)

@@ -5,10 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from modelbuild.errors import BuildError
-from modelbuild.graph import interface, walk
+from modelbuild.graph import interface, names, walk
 from modelbuild.graph.interface import Port
 from modelbuild.lazy import onnx
-from modelbuild.surgery import names
 
 Links = dict[str, str]
 """For each connected input of the second model, the output of the first that it gets."""

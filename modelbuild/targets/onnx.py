@@ -12,6 +12,7 @@ from modelbuild.int8 import onnx as int8
 from modelbuild.int8.quality import MinSnr
 from modelbuild.lazy import onnx
 from modelbuild.step import Job, Result, Step
+from modelbuild.targets import half_weights
 from modelbuild.targets.target import Target
 from modelbuild.upstream import Upstream
 from modelbuild.verify import compare, samples
@@ -46,7 +47,7 @@ def run(job: Job) -> Result:
     opset, is_half = interface.opset(outline), compare.computes_in_fp16(outline)
     del outline
     tolerance = job.options["tolerance"] or (compare.FP16 if is_half else compare.FP32)
-    with first_divergence(source, job.out):
+    with half_weights.advice(precision), first_divergence(source, job.out):
         expected = samples.stream(job.inputs["reference"])
         figures = compare.check(Session(job.out), expected, tolerance, "the ONNX file")
     summary = f"{precision}, opset {opset}, {compare.verdict(figures)}"

@@ -39,8 +39,6 @@ class OpenvinoTarget(Target):
     def _is_possible(self) -> Self:
         if self.release == "2021.4" and self.precision == "int8":
             raise ValueError("release 2021.4 is for the Myriad X, which has no INT8: use fp16")
-        if self.min_snr is not None and self.precision != "int8":
-            raise ValueError("min_snr applies only with `precision: int8`")
         return self
 
     def steps(self, upstream: Upstream) -> list[Step]:

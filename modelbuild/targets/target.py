@@ -1,6 +1,9 @@
 """What a target is."""
 
 from abc import abstractmethod
+from typing import Self
+
+from pydantic import model_validator
 
 from modelbuild.options import Options
 from modelbuild.step import Step
@@ -9,6 +12,13 @@ from modelbuild.upstream import Upstream
 
 class Target(Options):
     """A target's options, which plan its steps."""
+
+    @model_validator(mode="after")
+    def _has_a_floor_only_for_int8(self) -> Self:
+        given = dict(self)
+        if given.get("min_snr") is not None and given["precision"] != "int8":
+            raise ValueError("min_snr applies only with `precision: int8`")
+        return self
 
     @abstractmethod
     def steps(self, upstream: Upstream) -> list[Step]:

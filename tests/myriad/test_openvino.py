@@ -54,13 +54,6 @@ def test_what_model_optimizer_silently_gets_wrong_fails_verification(openvino):
         openvino(graph, {"release": "2021.4", "legalize": False}, opset=13).run("openvino")
 
 
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        ({"release": "2021.4", "precision": "int8"}, "has no INT8"),
-        ({"min_snr": 20}, "only with `precision: int8`"),
-    ],
-)
-def test_options_that_cannot_go_together_are_refused(options, message):
-    with pytest.raises(ValidationError, match=message):
-        OpenvinoTarget.model_validate(options)
+def test_the_old_release_has_no_int8():
+    with pytest.raises(ValidationError, match="has no INT8"):
+        OpenvinoTarget.model_validate({"release": "2021.4", "precision": "int8"})

@@ -70,6 +70,16 @@ def test_a_recipe_comes_back_from_its_plain_form(recipes, project):
         assert Recipe.model_validate(json.loads(json.dumps(recipe.plain()))) == recipe
 
 
+@pytest.mark.parametrize("target", ["onnx", "openvino", "tflite"])
+def test_a_floor_that_would_not_be_applied_is_refused(target):
+    def recipe(**options):
+        return Recipe.model_validate({"source": {"onnx": "net.onnx"}, "targets": {target: options}})
+
+    assert getattr(recipe(min_snr=20, precision="int8").targets, target).min_snr == 20
+    with pytest.raises(ValueError, match="only with `precision: int8`"):
+        recipe(min_snr=20)
+
+
 def test_the_reference_page_is_current():
     page = (REPOSITORY / "docs/recipes.md").read_text(encoding="utf-8")
     assert page == reference.page(), "run `modelbuild schema --markdown > docs/recipes.md`"

@@ -7,11 +7,11 @@ is part of the result, and stays for the FP16 simulation to name.
 import numpy as np
 import onnx_graphsurgeon as gs
 
+from modelbuild.graph.float16 import LARGEST
 from modelbuild.legalize.emitter import Emitter
 from modelbuild.legalize.rule import Replacement, rule
 from modelbuild.legalize.tensors import kind, value
 
-LARGEST = 65504
 MASK = 10000
 """Its exponential is 0, and several masks can be added to a score without overflow."""
 SATURATING = ("ArgMax", "Exp", "MaxPool", "ReduceMax", "Sigmoid", "Softmax")

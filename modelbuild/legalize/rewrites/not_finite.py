@@ -3,10 +3,9 @@
 import numpy as np
 import onnx_graphsurgeon as gs
 
+from modelbuild.graph.float16 import LARGEST
 from modelbuild.legalize.emitter import Emitter
 from modelbuild.legalize.rule import Replacement, rule
-
-LARGEST = 65504
 
 
 @rule("IsInf", "IsNaN")

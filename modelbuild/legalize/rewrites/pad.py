@@ -9,11 +9,10 @@ import math
 import numpy as np
 import onnx_graphsurgeon as gs
 
+from modelbuild.graph.float16 import LARGEST
 from modelbuild.legalize.emitter import Emitter
 from modelbuild.legalize.rule import Replacement, rule
 from modelbuild.legalize.tensors import kind, operand, scalar, value
-
-LARGEST = 65504
 
 
 @rule("Pad")

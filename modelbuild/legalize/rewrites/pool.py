@@ -9,11 +9,10 @@ import functools
 import numpy as np
 import onnx_graphsurgeon as gs
 
+from modelbuild.graph.float16 import LARGEST
 from modelbuild.legalize.emitter import Emitter
 from modelbuild.legalize.rule import Replacement, rule
 from modelbuild.legalize.window import Window
-
-LOWEST = -65504
 
 
 @rule("AveragePool", "MaxPool")
@@ -39,7 +38,7 @@ def rewrite(node: gs.Node, b: Emitter) -> Replacement:
 
 def _taps(b: Emitter, x: gs.Tensor, axis: int, window: Window, is_max: bool) -> gs.Tensor:
     """The maximum over the window, or the mean in which padding counts."""
-    padded = b.pad(x, {axis: (window.before, window.overhang)}, LOWEST if is_max else 0)
+    padded = b.pad(x, {axis: (window.before, window.overhang)}, -LARGEST if is_max else 0)
     taps = [b.slice(padded, axis, row[0], row[-1] + 1, window.stride) for row in window.taps + window.before]
     combined = functools.reduce(functools.partial(b.op, "Max" if is_max else "Add"), taps)
     return combined if is_max else b.div(combined, window.kernel)

@@ -3,11 +3,10 @@
 import numpy as np
 import onnx_graphsurgeon as gs
 
+from modelbuild.graph.float16 import LARGEST
 from modelbuild.legalize.emitter import Emitter
 from modelbuild.legalize.rule import Replacement, rule
 from modelbuild.legalize.tensors import operand
-
-LOWEST = -65504
 
 
 @rule("NonMaxSuppression", any_shape=True)
@@ -15,6 +14,4 @@ def rewrite(node: gs.Node, b: Emitter) -> Replacement:
     if operand(node, 4) is not None or operand(node, 2) is None:
         return None
     overlap = operand(node, 3)
-    return b.like(
-        node, *node.inputs[:3], np.zeros(1) if overlap is None else overlap, np.full(1, float(LOWEST))
-    )
+    return b.like(node, *node.inputs[:3], np.zeros(1) if overlap is None else overlap, np.full(1, -LARGEST))

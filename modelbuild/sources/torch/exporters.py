@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from modelbuild.graph import files, walk
+from modelbuild.graph import files, names, walk
 from modelbuild.graph.interface import Port
 from modelbuild.lazy import onnx
 from modelbuild.sources.torch.call import Call
@@ -50,7 +50,8 @@ def torchscript(
         later = DEFAULT_OPSET if version < DEFAULT_OPSET else TORCHSCRIPT_NEWEST
         return torchscript(call, ports, samples, later, folder)
     model = files.load(folder) if isinstance(target, str) else onnx.load_from_string(target.getvalue())
-    _swap_names(model, {_alias(name): name for name in (*call.inputs, *call.outputs) if name.isdigit()})
+    aliases = {name: _alias(name) for name in (*call.inputs, *call.outputs) if name.isdigit()}
+    names.rename(model.graph, aliases | {alias: name for name, alias in aliases.items()})
     modules = {name for name, _ in call.module.named_modules()}
     for node in walk.nodes(model):
         _set_module(node, _module_of_scope(node.name, modules))
@@ -91,16 +92,6 @@ def dynamo(
 def _alias(name: str) -> str:
     """TorchScript keeps the names that are numbers for itself."""
     return f"numbered_{name}" if name.isdigit() else name
-
-
-def _swap_names(model: onnx.ModelProto, pairs: dict[str, str]) -> None:
-    swapped = pairs | {second: first for first, second in pairs.items()}
-    for graph in walk.graphs(model.graph):
-        for value in (*graph.input, *graph.output, *graph.value_info, *graph.initializer):
-            value.name = swapped.get(value.name, value.name)
-        for node in graph.node:
-            for names in (node.input, node.output):
-                names[:] = [swapped.get(name, name) for name in names]
 
 
 def _dynamic(port: Port) -> dict[int, str]:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from modelbuild.errors import listed
-from modelbuild.graph import tidy, walk
+from modelbuild.graph import names, tidy, walk
 from modelbuild.lazy import onnx
-from modelbuild.surgery import names
 
 
 def mend(model: onnx.ModelProto) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from modelbuild.lazy import onnx
-from modelbuild.surgery import declarations, names
+from modelbuild.surgery import declarations, lookup
 from modelbuild.surgery.operation import Bare, Context, Edit, Operation
 
 
@@ -26,7 +26,7 @@ class AddOutputs(Bare[Tensors], Operation):
     """`[TENSOR...]`: makes inner tensors outputs too, after those that there are."""
 
     def apply(self, model: onnx.ModelProto, context: Context) -> Edit:
-        names.require(model, names.at((), self.root))
+        lookup.require(model, lookup.at((), self.root))
         present = [value.name for value in model.graph.output]
         declarations.set_outputs(model, [*present, *self.root], context.original)
         return Edit(

@@ -7,11 +7,11 @@ from typing import Self
 from pydantic import model_validator
 
 from modelbuild.errors import BuildError, listed
-from modelbuild.graph import interface, tidy, walk
+from modelbuild.graph import interface, names, tidy, walk
 from modelbuild.graph.run import RunError
 from modelbuild.lazy import onnx
 from modelbuild.options import Many, Options
-from modelbuild.surgery import declarations, names
+from modelbuild.surgery import declarations, lookup
 from modelbuild.surgery.interpreter import Interpreter
 from modelbuild.surgery.operation import Context, Edit, Operation
 from modelbuild.verify.samples import Sample
@@ -35,7 +35,7 @@ class Extract(Options, Operation):
 
     def apply(self, model: onnx.ModelProto, context: Context) -> Edit:
         cuts = list(dict.fromkeys(self.inputs or ()))
-        names.require(model, names.at(("inputs",), cuts) | names.at(("outputs",), self.outputs or ()))
+        lookup.require(model, lookup.at(("inputs",), cuts) | lookup.at(("outputs",), self.outputs or ()))
         outputs = list(dict.fromkeys(self.outputs or (value.name for value in model.graph.output)))
         # First the tail goes. What is left shows both ends of the part, as the original computes them.
         declarations.set_outputs(model, [*outputs, *cuts], context.original)

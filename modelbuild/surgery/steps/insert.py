@@ -7,10 +7,10 @@ from typing import Self
 from pydantic import model_validator
 
 from modelbuild.errors import BuildError, closest
-from modelbuild.graph import walk
+from modelbuild.graph import names, walk
 from modelbuild.lazy import gs, onnx
 from modelbuild.options import Options
-from modelbuild.surgery import declarations, names
+from modelbuild.surgery import declarations, lookup
 from modelbuild.surgery.editor import InPlaceEditor, rewire
 from modelbuild.surgery.fragment import KEY, Fragment
 from modelbuild.surgery.operation import Context, Edit, Operation
@@ -37,7 +37,7 @@ class Insert(Options, Operation):
         fragment = Fragment(self.fragment, model)
         if not fragment.inputs or len(fragment.outputs) != 1:
             raise BuildError("a fragment to insert needs an input, and just one output.", KEY)
-        names.require(model, dict.fromkeys(fragment.inputs[1:], KEY), in_subgraphs=True)
+        lookup.require(model, dict.fromkeys(fragment.inputs[1:], KEY), in_subgraphs=True)
         if self.after is None:
             editor = InPlaceEditor(model)
             self._before(editor, fragment)
@@ -64,7 +64,7 @@ class Insert(Options, Operation):
 def _tensor_name(model: onnx.ModelProto, name: str) -> str:
     if name not in names.everywhere(model):
         name = next((node.output[0] for node in walk.nodes(model) if node.name == name), name)
-    names.require(model, {name: ("after",)}, in_subgraphs=True)
+    lookup.require(model, {name: ("after",)}, in_subgraphs=True)
     return name
 
 

@@ -7,9 +7,9 @@ from typing import Annotated
 from pydantic import Field
 
 from modelbuild.errors import BuildError
-from modelbuild.graph import walk
+from modelbuild.graph import names, walk
 from modelbuild.lazy import onnx
-from modelbuild.surgery import names
+from modelbuild.surgery import lookup
 from modelbuild.surgery.operation import Bare, Context, Edit, Operation
 from modelbuild.verify.samples import Sample, Tensors
 
@@ -24,7 +24,7 @@ class Rename(Bare[Annotated[dict[str, Name], Field(min_length=1)]], Operation):
         nodes = {node.name for node in walk.nodes(model)}
         of_nodes = {old: new for old, new in self.root.items() if old in nodes and old not in tensors}
         of_tensors = {old: new for old, new in self.root.items() if old not in of_nodes}
-        names.require(model, {old: (old,) for old in of_tensors}, in_subgraphs=True)
+        lookup.require(model, {old: (old,) for old in of_tensors}, in_subgraphs=True)
         _require_free(of_tensors, tensors, "tensor")
         _require_free(of_nodes, nodes, "node")
         names.rename(model.graph, of_tensors)

@@ -10,7 +10,7 @@ from pydantic import model_validator
 from modelbuild.errors import BuildError, Key, listed
 from modelbuild.lazy import gs, onnx
 from modelbuild.options import Many, Options
-from modelbuild.surgery import declarations, names
+from modelbuild.surgery import declarations, lookup
 from modelbuild.surgery.editor import InPlaceEditor
 from modelbuild.surgery.fragment import KEY, Fragment
 from modelbuild.surgery.operation import Context, Edit, Operation
@@ -61,8 +61,8 @@ class Replace(Options, Operation):
 def _ends(model: onnx.ModelProto, field: str, given: list[str] | None, own: list[str]) -> list[str]:
     if given is not None and len(given) != len(own):
         raise BuildError(f"the fragment has {len(own)} {field} ({listed(own)}), not {len(given)}.", (field,))
-    keys: dict[str, Key] = dict.fromkeys(own, KEY) if given is None else names.at((field,), given)
-    names.require(model, keys, in_subgraphs=True)
+    keys: dict[str, Key] = dict.fromkeys(own, KEY) if given is None else lookup.at((field,), given)
+    lookup.require(model, keys, in_subgraphs=True)
     return own if given is None else given
 
 

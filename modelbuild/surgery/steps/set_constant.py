@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from modelbuild.errors import BuildError, closest
-from modelbuild.graph import interface, tidy, walk
+from modelbuild.graph import interface, names, tidy, walk
 from modelbuild.graph.interface import Port
 from modelbuild.graph.run import Session
 from modelbuild.lazy import np, onnx
 from modelbuild.options import Options
-from modelbuild.surgery import declarations, names
+from modelbuild.surgery import declarations
 from modelbuild.surgery.numbers import Value, as_array
 from modelbuild.surgery.operation import Context, Edit, Operation
 from modelbuild.verify.samples import Sample

@@ -11,7 +11,7 @@ from modelbuild.graph import interface, tidy, walk
 from modelbuild.graph.interface import Port
 from modelbuild.lazy import np, onnx
 from modelbuild.scalar import plain
-from modelbuild.surgery import baked, declarations, names
+from modelbuild.surgery import baked, declarations, lookup
 from modelbuild.surgery.interpreter import Interpreter
 from modelbuild.surgery.operation import Bare, Context, Edit, Operation
 from modelbuild.surgery.resized import UNNAMED, Resized
@@ -31,7 +31,7 @@ class SetShapes(Bare[Annotated[dict[str, Dims], Field(min_length=1)]], Operation
     """`{TENSOR: [dims]}`, as numbers or names: resizes inputs, and declares what inner tensors are."""
 
     def apply(self, model: onnx.ModelProto, context: Context) -> Edit:
-        names.require(model, {name: (name,) for name in self.root}, in_subgraphs=True)
+        lookup.require(model, {name: (name,) for name in self.root}, in_subgraphs=True)
         tidy.tidy(model)
         edit = Edit(model)
         ports = self._new_inputs(interface.inputs(model))

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from modelbuild.errors import BuildError, require
 from modelbuild.graph import files
+from modelbuild.graph.float16 import LARGEST
 from modelbuild.int8 import ranges, search
 from modelbuild.int8.search import Layer, Quantized
 from modelbuild.lazy import np
 from modelbuild.step import Job, Result
+from modelbuild.targets import half_weights
 from modelbuild.targets.tflite import activations, convert, ports
 from modelbuild.targets.tflite.convert import MODEL
 from modelbuild.verify import compare, litert
@@ -23,7 +25,6 @@ if TYPE_CHECKING:
 
 HEAVY = {"CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL"}
 CONVERSIONS = {"QUANTIZE", "DEQUANTIZE"}
-FP16_MAX = 65504.0
 SMALLEST_HALVED = 64
 """Values below which a constant is not worth an operator to widen it. Means and scales stay exact."""
 
@@ -41,13 +42,14 @@ def fp16(job: Job) -> Result:
         if not file.is_constant(index):
             continue
         values = file.values(index).reshape(file.tensors[index].shape or ())
-        if values.size >= SMALLEST_HALVED and np.abs(values).max() <= FP16_MAX:
+        if values.size >= SMALLEST_HALVED and np.abs(values).max() <= LARGEST:
             half = file.add_constant(f"{file.name(index)}/fp16", values.astype(np.float16))
             file.tensors[index].buffer = 0
             widening.append(file.operator("DEQUANTIZE", [half], [index]))
     file.graph.operators[:0] = widening
     (job.out / MODEL).write_bytes(file.content())
-    figures = convert.verify(job, files.load(job.inputs["model"]), compare.FP16)
+    with half_weights.advice("fp16"):
+        figures = convert.verify(job, files.load(job.inputs["model"]), compare.FP16)
     return Result(f"fp16, {compare.verdict(figures)}", verification=figures)
 
 
@@ -107,7 +109,7 @@ def _ranges(file: Flatbuffer, interpreter: litert.Interpreter, job: Job) -> rang
         # Before a max-pool the padding is the lowest float. The lowest step of the input does as well.
         if file.kind(operator) == "PADV2" and (source := file.name(operator.inputs[0])) in measured:
             padded = file.name(operator.outputs[0])
-            if measured[padded][0] <= -FP16_MAX:
+            if measured[padded][0] <= -LARGEST:
                 measured[padded] = measured[source]
     return measured
 

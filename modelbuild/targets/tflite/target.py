@@ -1,9 +1,7 @@
 """A .tflite file in fp32, fp16 or int8, executed with LiteRT."""
 
 from dataclasses import replace
-from typing import Literal, Self
-
-from pydantic import model_validator
+from typing import Literal
 
 from modelbuild.int8 import search
 from modelbuild.int8.quality import MinSnr
@@ -23,12 +21,6 @@ class TfliteTarget(Target):
     """fp16 halves the weights. int8 quantizes weights and activations, and needs `calibration`."""
     min_snr: MinSnr = None
     """For int8: the build fails if an output's signal-to-noise ratio is below this many dB (default 15)."""
-
-    @model_validator(mode="after")
-    def _is_possible(self) -> Self:
-        if self.min_snr is not None and self.precision != "int8":
-            raise ValueError("min_snr applies only with `precision: int8`")
-        return self
 
     def steps(self, upstream: Upstream) -> list[Step]:
         fp32 = Step(
