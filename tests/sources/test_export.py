@@ -96,6 +96,12 @@ def test_a_harmless_branch_is_a_warning(project, source):
     assert warning.startswith("tracing net.py:10: Converting a tensor")
 
 
+def test_torchs_own_checks_of_sizes_are_no_warning(project, source):
+    layers = "self.body = nn.Sequential(nn.GroupNorm(2, 4), nn.InstanceNorm2d(4))"
+    project.write("recipes/net.py", module("return self.body(x)", layers=layers))
+    assert not source(recipe(inputs="{x: {shape: [1, 4, 8, 8]}}")).result.warnings
+
+
 def test_a_comment_changes_what_was_found_and_not_the_seeded_export(project, source):
     project.write("recipes/net.py", "import helper\nmake = helper.make\n")
     project.write("helper.py", LINEAR)

@@ -118,8 +118,16 @@ def _export(
             raise BuildError(
                 f"torch cannot export this: {load.described(cause)}\nTry `exporter: {other}`."
             ) from None
-    doubts = {_doubt(item) for item in caught or () if item.category.__name__ == "TracerWarning"}
-    return model, sorted(doubts)[:MOST_WARNINGS]
+    return model, _doubts(caught or [])
+
+
+def _doubts(caught: list[warnings.WarningMessage]) -> list[str]:
+    """What the tracer says of the model's code. torch's own checks of sizes trip it too."""
+    import torch
+
+    own = os.path.dirname(torch.__file__) + os.sep
+    traced = [item for item in caught if item.category is torch.jit.TracerWarning]
+    return sorted({_doubt(item) for item in traced if not item.filename.startswith(own)})[:MOST_WARNINGS]
 
 
 def _doubt(warning: warnings.WarningMessage) -> str:
