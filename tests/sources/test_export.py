@@ -102,6 +102,13 @@ def test_torchs_own_checks_of_sizes_are_no_warning(project, source):
     assert not source(recipe(inputs="{x: {shape: [1, 4, 8, 8]}}")).result.warnings
 
 
+def test_a_size_baked_in_by_torchs_own_layer_is_put_down_to_tracing(project, source):
+    layers = "self.attend = nn.MultiheadAttention(8, 2)"
+    project.write("recipes/net.py", module("return self.attend(x, x, x)[0]", layers=layers))
+    with pytest.raises(BuildError, match="Tracing keeps one path"):
+        source(recipe(inputs="{x: {shape: [length, 1, 8]}}"))
+
+
 def test_a_comment_changes_what_was_found_and_not_the_seeded_export(project, source):
     project.write("recipes/net.py", "import helper\nmake = helper.make\n")
     project.write("helper.py", LINEAR)

@@ -79,8 +79,9 @@ def run(job: Job) -> Result:
         except RunError as error:
             raise BuildError(call.failure or str(error), ("export", "inputs")) from None
         job.progress(f"exporting with {options['exporter']}")
-        model, doubts = _export(job, call, ports, samples, load)
+        model, traced = _export(job, call, ports, samples, load)
     del call
+    doubts = _doubts(traced)
     model, notes = _in_opset(model, options["opset"])
     _declare(model, ports, samples)
     files.save(model, job.out)
@@ -92,13 +93,13 @@ def run(job: Job) -> Result:
         figures = compare.check(Session(job.out), samples, tolerance, "the export")
     except (compare.Mismatch, RunError) as error:
         hint = "Tracing keeps one path through the Python code, with the sizes and values that it saw."
-        raise BuildError("\n".join([str(error), *([hint] if doubts else []), *doubts])) from None
+        raise BuildError("\n".join([str(error), *([hint] if traced else []), *doubts])) from None
     return Result(f"{summary}, {compare.verdict(figures)}", notes, doubts, {"against": "torch", **figures})
 
 
 def _export(
     job: Job, call: Call, ports: list[Port], samples: list[Sample], load: Loader
-) -> tuple[Any, list[str]]:
+) -> tuple[Any, list[warnings.WarningMessage]]:
     """The model, and the tracer's warnings."""
     name = job.options["exporter"]
     if repeated := [output for output in call.outputs if [*call.inputs, *call.outputs].count(output) > 1]:
@@ -118,15 +119,14 @@ def _export(
             raise BuildError(
                 f"torch cannot export this: {load.described(cause)}\nTry `exporter: {other}`."
             ) from None
-    return model, _doubts(caught or [])
+    return model, [item for item in caught or () if item.category.__name__ == "TracerWarning"]
 
 
-def _doubts(caught: list[warnings.WarningMessage]) -> list[str]:
+def _doubts(traced: list[warnings.WarningMessage]) -> list[str]:
     """What the tracer says of the model's code. torch's own checks of sizes trip it too."""
     import torch
 
     own = os.path.dirname(torch.__file__) + os.sep
-    traced = [item for item in caught if item.category is torch.jit.TracerWarning]
     return sorted({_doubt(item) for item in traced if not item.filename.startswith(own)})[:MOST_WARNINGS]
 
 
