@@ -21,8 +21,8 @@ import measure
 import yaml
 
 from modelbuild.cli import scaffold
-from modelbuild.store.records import object_path
-from modelbuild.toolchains.catalog import Toolchain
+from modelbuild.engine.store.records import object_path
+from modelbuild.engine.toolchains.catalog import Toolchain
 
 RECIPE = "ssd_myriad"
 DVC = "dvc==3.67.1"

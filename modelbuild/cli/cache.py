@@ -8,10 +8,10 @@ from pathlib import Path
 
 import click
 
-from modelbuild.errors import BuildError
-from modelbuild.store import layout, upkeep
-from modelbuild.store.digests import Digests
-from modelbuild.store.local import Store
+from modelbuild.api.errors import BuildError
+from modelbuild.engine.store import layout, upkeep
+from modelbuild.engine.store.digests import Digests
+from modelbuild.engine.store.local import Store
 
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "": 86400}
 USUAL_AGE = 30 * SECONDS["d"]
@@ -109,9 +109,9 @@ def gc(max_size: int | None, older_than: float | None, dry_run: bool) -> None:
 
     What the current recipes need, and what a running build uses, stays.
     """
-    from modelbuild.build import results
-    from modelbuild.build.session import Session
-    from modelbuild.build.settings import Settings
+    from modelbuild.cli.builds import results
+    from modelbuild.cli.builds.session import Session
+    from modelbuild.engine.build.settings import Settings
 
     settings = Settings(dry=True, offline=True, remote=None, keep_going=True)
     with _in_project() as store, Session(settings, io.StringIO()) as session:

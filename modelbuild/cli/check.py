@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 import click
 
-from modelbuild.build import results
-from modelbuild.build.console import hanging, warning
-from modelbuild.build.settings import Settings
+from modelbuild.api.errors import BuildError, Key
+from modelbuild.api.step import File
+from modelbuild.cli.builds import results
 from modelbuild.cli.completion import recipe_names
-from modelbuild.errors import BuildError, Key
-from modelbuild.plan.planner import Plan
-from modelbuild.step import File
-from modelbuild.store.absent import no_file
+from modelbuild.engine.build.console import hanging, warning
+from modelbuild.engine.build.settings import Settings
+from modelbuild.engine.store.absent import no_file
+from modelbuild.recipe.planner import Plan
 
 
 @click.command("check")

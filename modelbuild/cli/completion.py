@@ -2,9 +2,9 @@
 
 import contextlib
 
-from modelbuild.errors import BuildError
+from modelbuild.api.errors import BuildError
+from modelbuild.engine.store import layout
 from modelbuild.recipe.catalog import Catalog
-from modelbuild.store import layout
 
 
 def recipe_names(_context: object, _parameter: object, start: str) -> list[str]:

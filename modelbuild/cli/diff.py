@@ -26,9 +26,9 @@ def command(a: Path, b: Path, source: Path | None, as_json: bool, html: Path | N
     A and B are .onnx, .tflite, frozen .pb or OpenVINO .xml files. Layers are paired by their values,
     and the first layer of B that diverges from A is named.
     """
-    from modelbuild.diff import comparison, table
-    from modelbuild.diff.formats.any import open_model
-    from modelbuild.report import page
+    from modelbuild.check.diff import comparison, table
+    from modelbuild.check.models import open_model
+    from modelbuild.cli.report import page
 
     result = comparison.compare(open_model(a), open_model(b), source)
     if html:

@@ -5,7 +5,7 @@ import platform
 
 import click
 
-from modelbuild.toolchains import catalog, install
+from modelbuild.engine.toolchains import catalog, install
 
 EXTRAS = {
     "torch": "torch",

@@ -36,8 +36,9 @@ def command(
     FILE is an .onnx, an OpenVINO .xml, a .blob, a .superblob, an .rvc2.tar.xz, a .tflite, a frozen .pb or
     the folder of a SavedModel. Nothing is run.
     """
-    from modelbuild.describe import description, tensorrt, text
-    from modelbuild.describe.formats.any import describe
+    from modelbuild.api import description
+    from modelbuild.cli.describe import tensorrt, text
+    from modelbuild.cli.describe.any import describe
 
     model = describe(path_of(subject, step))
     nodes = model.select(ops, names) if all_nodes or ops or names else None

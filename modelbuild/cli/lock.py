@@ -2,12 +2,13 @@
 
 import click
 
-from modelbuild.build import delivery, publish, results
-from modelbuild.build.settings import Settings
+from modelbuild.api.errors import listed
+from modelbuild.cli.builds import delivery, results
 from modelbuild.cli.completion import recipe_names
-from modelbuild.errors import listed
-from modelbuild.store import lockfile
-from modelbuild.store.layout import LOCK_FILE
+from modelbuild.engine.build import publish
+from modelbuild.engine.build.settings import Settings
+from modelbuild.engine.store import lockfile
+from modelbuild.engine.store.layout import LOCK_FILE
 
 
 @click.command("lock")

@@ -4,7 +4,7 @@ import importlib
 
 import click
 
-from modelbuild.errors import BuildError
+from modelbuild.api.errors import BuildError
 
 COMMANDS = (
     "cache",

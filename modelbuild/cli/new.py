@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from modelbuild.errors import BuildError
+from modelbuild.api.errors import BuildError
 
 
 @click.command()
@@ -22,11 +22,11 @@ def command(name: str, source: Path) -> None:
 
     The draft builds as it is. It guesses no colour order, mean or std: those are left as comments.
     """
-    from modelbuild.describe import draft
-    from modelbuild.describe.formats.any import describe
-    from modelbuild.graph import graphdef
+    from modelbuild.cli.describe import draft
+    from modelbuild.cli.describe.any import describe
+    from modelbuild.engine.store import layout
     from modelbuild.recipe import names
-    from modelbuild.store import layout
+    from modelbuild.sources.tensorflow import graphdef
 
     names.check(name)
     root = layout.project_root()

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import click
 
-from modelbuild.build import results
-from modelbuild.build.settings import Settings
-from modelbuild.errors import BuildError, closest, listed
+from modelbuild.api.errors import BuildError, closest, listed
+from modelbuild.api.step import Output
+from modelbuild.check.reduce import search, trial
+from modelbuild.check.verify import samples
+from modelbuild.cli.builds import results
+from modelbuild.engine.build.settings import Settings
 from modelbuild.graph import files
-from modelbuild.plan.planner import Plan
-from modelbuild.reduce import search, trial
-from modelbuild.step import Output
-from modelbuild.verify import samples
+from modelbuild.recipe.planner import Plan
 
 
 @click.command()

@@ -2,9 +2,9 @@
 
 import click
 
-from modelbuild.build import reproduction, results
-from modelbuild.build.settings import Settings
+from modelbuild.cli.builds import reproduction, results
 from modelbuild.cli.completion import recipe_names
+from modelbuild.engine.build.settings import Settings
 
 
 @click.command("reproduce")

@@ -6,8 +6,8 @@ import sysconfig
 from pathlib import Path
 
 import modelbuild
-from modelbuild.errors import BuildError, closest
-from modelbuild.store.layout import RECIPES
+from modelbuild.api.errors import BuildError, closest
+from modelbuild.engine.store.layout import RECIPES
 
 TEMPLATES = Path(__file__).with_name("templates")
 SCHEMA_FILE = "modelbuild.schema.json"

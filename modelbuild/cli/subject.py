@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from modelbuild.errors import BuildError
+from modelbuild.api.errors import BuildError
 
 
 def arguments(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -22,8 +22,9 @@ def arguments(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def path_of(subject: str, step: str | None) -> Path:
     """A file wins over a recipe of the same name. A recipe is built as far as `step`."""
-    from modelbuild.describe.formats.any import FORMATS
-    from modelbuild.graph import files, graphdef
+    from modelbuild.cli.describe.any import FORMATS
+    from modelbuild.graph import files
+    from modelbuild.sources.tensorflow import graphdef
 
     path = Path(subject)
     is_recipe_file = path.suffix.lower() in (".yaml", ".yml")
@@ -39,7 +40,7 @@ def path_of(subject: str, step: str | None) -> Path:
 
 
 def _graph(name: str, step: str) -> Path:
-    from modelbuild.build.results import graph_of, recipe_of
+    from modelbuild.cli.builds.results import graph_of, recipe_of
 
     # Standard output is for the description alone.
     with redirect_stdout(sys.stderr):

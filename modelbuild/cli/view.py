@@ -7,8 +7,8 @@ from threading import Thread
 
 import click
 
+from modelbuild.api.errors import BuildError
 from modelbuild.cli.subject import arguments, path_of
-from modelbuild.errors import BuildError
 
 
 @click.command()
@@ -17,7 +17,7 @@ from modelbuild.errors import BuildError
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
 def command(subject: str, step: str | None, port: int, no_browser: bool) -> None:
     """Open a model or a recipe's graph in Netron, which is served to this machine only."""
-    from modelbuild.describe import netron
+    from modelbuild.cli.describe import netron
 
     files = _files(path_of(subject, step))
     try:
@@ -34,8 +34,9 @@ def command(subject: str, step: str | None, port: int, no_browser: bool) -> None
 
 def _files(path: Path) -> dict[str, Path]:
     """The model, then the files that hold its weights."""
-    from modelbuild.describe.formats import onnx
-    from modelbuild.graph import files, graphdef
+    from modelbuild.graph import describe as onnx
+    from modelbuild.graph import files
+    from modelbuild.sources.tensorflow import graphdef
 
     path = path / graphdef.SAVED_MODEL if path.is_dir() else path
     if path.name.lower().endswith(("blob", ".tar.xz")):

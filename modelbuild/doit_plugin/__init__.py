@@ -1,7 +1,7 @@
-"""What a project's pyproject.toml plugs into doit. No other package imports doit."""
+"""What a project's pyproject.toml plugs into doit."""
 
-from modelbuild.doit_plugin.backend import Backend
-from modelbuild.doit_plugin.command import Build
-from modelbuild.doit_plugin.loader import Loader
+from modelbuild.cli.doit.backend import Backend
+from modelbuild.cli.doit.command import Build
+from modelbuild.cli.doit.loader import Loader
 
 __all__ = ["Backend", "Build", "Loader"]

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from modelbuild.api.lazy import gs, np, onnx
 from modelbuild.graph import names, shapes, tidy, walk
-from modelbuild.lazy import gs, np, onnx
 
 
 class Editor:

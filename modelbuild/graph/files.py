@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from modelbuild.errors import BuildError
+from modelbuild.api.errors import BuildError
+from modelbuild.api.lazy import onnx
 from modelbuild.graph import walk, wire
-from modelbuild.lazy import onnx
 
 MODEL = "model.onnx"
 """What the graph is called in the folder that one step hands to the next."""

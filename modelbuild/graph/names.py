@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
+from modelbuild.api.lazy import onnx
 from modelbuild.graph import walk
-from modelbuild.lazy import onnx
 
 Unique = Callable[[str], str]
 

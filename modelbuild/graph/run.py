@@ -7,9 +7,9 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from modelbuild.errors import BuildError
+from modelbuild.api.errors import BuildError
+from modelbuild.api.lazy import np, onnx, ort
 from modelbuild.graph import files
-from modelbuild.lazy import np, onnx, ort
 
 
 class RunError(BuildError):

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from modelbuild.api.lazy import onnx
 from modelbuild.graph import walk
-from modelbuild.lazy import onnx
 
 
 def skeleton(model: onnx.ModelProto) -> onnx.ModelProto:

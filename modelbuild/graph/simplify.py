@@ -12,10 +12,10 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from modelbuild.errors import BuildError
+from modelbuild.api.errors import BuildError
+from modelbuild.api.lazy import onnx
 from modelbuild.graph import files, tidy, walk
 from modelbuild.graph.run import Session
-from modelbuild.lazy import onnx
 
 MAX_GROWTH = 1_000_000
 """Bytes by which the constants may grow, unless the caller says otherwise."""

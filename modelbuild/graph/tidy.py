@@ -6,9 +6,9 @@ import heapq
 from collections import defaultdict
 from typing import Any
 
-from modelbuild.errors import BuildError, listed
+from modelbuild.api.errors import BuildError, listed
+from modelbuild.api.lazy import onnx
 from modelbuild.graph import walk
-from modelbuild.lazy import onnx
 
 
 def tidy(model: onnx.ModelProto) -> None:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from modelbuild.api.lazy import onnx
 from modelbuild.graph import interface, walk
-from modelbuild.lazy import onnx
 
 
 def varying(model: onnx.ModelProto) -> set[str]:

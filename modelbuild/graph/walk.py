@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from modelbuild.lazy import onnx
+from modelbuild.api.lazy import onnx
 
 SMALL = 4096
 """Bytes up to which a constant may be a shape or an index list, whose values shape inference reads."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from modelbuild.lazy import onnx
+from modelbuild.api.lazy import onnx
 
 PIECE = 2**20
 """Bytes that are not worth taking apart."""

@@ -7,10 +7,10 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
-from modelbuild.errors import BuildError, closest
-from modelbuild.store import memo
-from modelbuild.store.layout import RECIPES
-from modelbuild.store.watch import Watch
+from modelbuild.api.errors import BuildError, closest
+from modelbuild.engine.store import memo
+from modelbuild.engine.store.layout import RECIPES
+from modelbuild.engine.store.watch import Watch
 
 FALSE = ("false", "f", "no", "n", "off", "0")
 """What pydantic, which is too slow to import here, reads as false."""

@@ -6,8 +6,8 @@ from typing import Any
 
 import yaml
 
+from modelbuild.api.scalar import Scalar
 from modelbuild.recipe.places import RecipeError
-from modelbuild.scalar import Scalar
 
 MOST_BYTES = 2**20
 MOST_DEPTH = 50

@@ -3,12 +3,12 @@
 import os
 from typing import Any
 
-from modelbuild import formats
-from modelbuild.errors import BuildError, closest
+from modelbuild.api.errors import BuildError, closest
+from modelbuild.api.scalar import from_root, is_false, plain
+from modelbuild.engine import formats
+from modelbuild.engine.store.watch import Watch
 from modelbuild.recipe import document
 from modelbuild.recipe.places import located
-from modelbuild.scalar import from_root, is_false, plain
-from modelbuild.store.watch import Watch
 
 MOST_BASES = 50
 

@@ -7,11 +7,11 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from modelbuild.errors import BuildError, Key, closest
+from modelbuild.api.errors import BuildError, Key, closest
+from modelbuild.engine.store.watch import Watch
 from modelbuild.recipe import matrix, places
 from modelbuild.recipe.catalog import Catalog, Entry
 from modelbuild.recipe.schema import Recipe
-from modelbuild.store.watch import Watch
 
 EXPECTED = {
     "bool_parsing": "true or false",

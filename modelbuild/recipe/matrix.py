@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from modelbuild.errors import BuildError, Key, closest
+from modelbuild.api.errors import BuildError, Key, closest
+from modelbuild.api.scalar import Scalar, is_false
 from modelbuild.recipe import names
-from modelbuild.scalar import Scalar, is_false
 
 MOST_RECIPES = 1000
 MOST_FILLED = 2**20

@@ -2,7 +2,7 @@
 
 import re
 
-from modelbuild.errors import BuildError
+from modelbuild.api.errors import BuildError
 
 DOIT_COMMANDS = "build clean dumpdb forget help ignore info list reset-dep run strace tabcompletion".split()  # noqa: SIM905
 MOST_BYTES = 200

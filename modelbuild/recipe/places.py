@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from modelbuild.errors import BuildError, Key
-from modelbuild.scalar import Scalar
+from modelbuild.api.errors import BuildError, Key
+from modelbuild.api.scalar import Scalar
 
 
 class RecipeError(BuildError):

@@ -4,16 +4,16 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 
-from modelbuild.options import Location, Many, Options, Plain
-from modelbuild.preprocess.options import Preprocess
-from modelbuild.scalar import is_false
+from modelbuild.api.options import Location, Many, Options, Plain
+from modelbuild.api.scalar import is_false
+from modelbuild.edit.preprocess.options import Preprocess
+from modelbuild.edit.surgery.plan import Item
 from modelbuild.sources.handwritten import PythonSource
-from modelbuild.sources.tensorflow import TensorflowSource
+from modelbuild.sources.tensorflow.source import TensorflowSource
 from modelbuild.sources.torch.options import Export, HubSource, TorchSource
-from modelbuild.surgery.plan import Item
 from modelbuild.targets.myriad.target import MyriadTarget
-from modelbuild.targets.onnx import OnnxTarget
-from modelbuild.targets.openvino import OpenvinoTarget
+from modelbuild.targets.onnx.target import OnnxTarget
+from modelbuild.targets.openvino.target import OpenvinoTarget
 from modelbuild.targets.tflite.target import TfliteTarget
 
 

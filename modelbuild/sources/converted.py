@@ -7,15 +7,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from modelbuild.diff import explain
-from modelbuild.errors import BuildError, listed
+from modelbuild.api.errors import BuildError, listed
+from modelbuild.api.lazy import onnx
+from modelbuild.api.step import Job, Result
+from modelbuild.check.diff import explain
+from modelbuild.check.verify import compare, conversion
+from modelbuild.check.verify.samples import Sample
+from modelbuild.engine.toolchains.invoke import ToolError, invoke
 from modelbuild.graph import files, interface, shapes, tidy, walk
 from modelbuild.graph.run import Session
-from modelbuild.lazy import onnx
-from modelbuild.step import Job, Result
-from modelbuild.toolchains.invoke import ToolError, invoke
-from modelbuild.verify import compare, conversion
-from modelbuild.verify.samples import Sample
 
 TOOLS = ("onnx", "onnxruntime")
 

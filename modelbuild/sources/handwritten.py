@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from modelbuild.errors import BuildError
+from modelbuild.api.errors import BuildError
+from modelbuild.api.lazy import onnx
+from modelbuild.api.options import Download, Function, Plain
+from modelbuild.api.step import Job, Result, Step
+from modelbuild.engine.project_code.session import project_code
 from modelbuild.graph import files, shapes, tidy
-from modelbuild.lazy import onnx
-from modelbuild.options import Download, Function, Plain
-from modelbuild.project_code.session import project_code
 from modelbuild.sources import source
-from modelbuild.step import Job, Result, Step
 
 TOOLS = ("numpy", "onnx")
 

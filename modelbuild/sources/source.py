@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from abc import abstractmethod
 
+from modelbuild.api.lazy import onnx
+from modelbuild.api.options import Options
+from modelbuild.api.step import Result, Step
 from modelbuild.graph import interface
-from modelbuild.lazy import onnx
-from modelbuild.options import Options
-from modelbuild.step import Result, Step
 
 
 class Source(Options):

@@ -1,1 +1,1 @@
-"""Tools that cannot share our environment: each is pinned, installed on first use and run as a script."""
+"""Keeps `python -m modelbuild.toolchains.pin` under its documented name."""

@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
-from modelbuild.execute import environment
+from modelbuild.engine.execute import environment
 
-STEPS = ("surgery.run", "legalize.plan", "preprocess.step", "sources.onnx")
+STEPS = ("edit.surgery.run", "targets.myriad.legalize.plan", "edit.preprocess.step", "sources.onnx.source")
 
 
 @pytest.fixture
@@ -29,11 +29,14 @@ def digests(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("file", "redone"),
     [
-        ("legalize/rewrites/absolute.py", {"legalize.plan"}),
-        ("surgery/steps/rename.py", {"surgery.run"}),
-        ("opset/rules/pools.py", {"surgery.run", "legalize.plan", "preprocess.step"}),
+        ("targets/myriad/legalize/rewrites/absolute.py", {"targets.myriad.legalize.plan"}),
+        ("edit/surgery/steps/rename.py", {"edit.surgery.run"}),
+        (
+            "graph/opsets/rules/pools.py",
+            {"edit.surgery.run", "targets.myriad.legalize.plan", "edit.preprocess.step"},
+        ),
         ("graph/files.py", set(STEPS)),
-        ("build/console.py", set()),
+        ("engine/build/console.py", set()),
     ],
 )
 def test_an_edit_to_our_code_changes_the_keys_of_the_steps_that_use_it(digests, file, redone):

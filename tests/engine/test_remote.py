@@ -10,7 +10,7 @@ import servers
 import tiny
 from projects import Project
 
-from modelbuild.store.records import Record
+from modelbuild.engine.store.records import Record
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from modelbuild.errors import BuildError
+from modelbuild.api.errors import BuildError
 from modelbuild.graph import files, wire
 
 LARGE = wire.PIECE // 4 + 1

@@ -2,7 +2,7 @@
 
 import pytest
 
-from modelbuild.errors import BuildError
+from modelbuild.api.errors import BuildError
 from modelbuild.recipe import document, names
 
 SOURCE = "source: {onnx: net.onnx}\n"

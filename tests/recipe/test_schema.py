@@ -9,10 +9,10 @@ import yaml
 from projects import REPOSITORY
 
 from modelbuild.cli import scaffold
+from modelbuild.edit.surgery.item import OPERATIONS
 from modelbuild.recipe import reference
 from modelbuild.recipe.json_schema import json_schema
 from modelbuild.recipe.schema import Recipe
-from modelbuild.surgery.item import OPERATIONS
 
 RICH = """
 source:

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from modelbuild.api.step import File, Found, Job, Result
 from modelbuild.graph import files
 from modelbuild.graph.run import Session
-from modelbuild.plan.project import Planner
 from modelbuild.recipe.catalog import Catalog
-from modelbuild.step import File, Found, Job, Result
+from modelbuild.recipe.project import Planner
 
 
 @dataclass

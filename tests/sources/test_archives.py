@@ -7,8 +7,8 @@ import zipfile
 
 import pytest
 
-from modelbuild import archives
-from modelbuild.errors import BuildError
+from modelbuild.api.errors import BuildError
+from modelbuild.engine import archives
 
 DATA = random.Random(0).randbytes(20_000)
 

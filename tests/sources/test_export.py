@@ -8,7 +8,7 @@ import pytest
 import safetensors.torch
 import torch
 
-from modelbuild.errors import BuildError
+from modelbuild.api.errors import BuildError
 from modelbuild.graph import interface
 
 EXPORTERS = ["torchscript", "dynamo"]

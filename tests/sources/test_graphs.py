@@ -8,8 +8,8 @@ import onnx
 import pytest
 import tiny
 
-from modelbuild.errors import BuildError
-from modelbuild.verify import samples
+from modelbuild.api.errors import BuildError
+from modelbuild.check.verify import samples
 
 X = np.random.RandomState(0).randn(1, 3, 4, 6).astype(np.float32)
 LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"

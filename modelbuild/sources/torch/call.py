@@ -5,11 +5,11 @@ import inspect
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from modelbuild.errors import BuildError, listed
+from modelbuild.api.errors import BuildError, listed
+from modelbuild.check.verify.samples import Tensors
+from modelbuild.engine.project_code.session import Loader
 from modelbuild.graph.run import RunError
-from modelbuild.project_code.session import Loader
 from modelbuild.sources.torch.factory import seed
-from modelbuild.verify.samples import Tensors
 
 
 class Call:

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from modelbuild.errors import BuildError, listed
+from modelbuild.api.errors import BuildError, listed
+from modelbuild.api.lazy import np
 from modelbuild.graph.files import not_a_model
-from modelbuild.lazy import np
 
 WRAPPERS = ("module.", "_orig_mod.", "model.")
 """What DataParallel, torch.compile and Lightning put in front of every name."""

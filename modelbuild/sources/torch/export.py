@@ -6,19 +6,19 @@ import os
 import warnings
 from typing import Any
 
-from modelbuild.errors import BuildError, Key, listed, require
+from modelbuild.api.errors import BuildError, Key, listed, require
+from modelbuild.api.lazy import np, onnx
+from modelbuild.api.port import Port
+from modelbuild.api.step import Files, Input, Job, Result, Step
+from modelbuild.check.verify import compare, seeded
+from modelbuild.check.verify.samples import Sample
+from modelbuild.engine.project_code.session import Loader, project_code
 from modelbuild.graph import files, interface, shapes, tidy
-from modelbuild.graph.interface import Port
+from modelbuild.graph.opsets.convert import to_opset
 from modelbuild.graph.run import RunError, Session
-from modelbuild.lazy import np, onnx
-from modelbuild.opset.convert import to_opset
-from modelbuild.project_code.session import Loader, project_code
 from modelbuild.sources.torch import exporters, factory
 from modelbuild.sources.torch.call import Call
 from modelbuild.sources.torch.options import Export, HubSource, Module, TorchSource
-from modelbuild.step import Files, Input, Job, Result, Step
-from modelbuild.verify import compare, seeded
-from modelbuild.verify.samples import Sample
 
 TOOLS = ("numpy", "onnx", "onnxruntime", "torch")
 DYNAMO_TOOLS = ("onnxscript", "onnx-ir")

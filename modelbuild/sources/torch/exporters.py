@@ -8,11 +8,11 @@ import re
 from pathlib import Path
 from typing import Any
 
+from modelbuild.api.lazy import onnx
+from modelbuild.api.port import Port
+from modelbuild.check.verify.samples import Sample
 from modelbuild.graph import files, names, walk
-from modelbuild.graph.interface import Port
-from modelbuild.lazy import onnx
 from modelbuild.sources.torch.call import Call
-from modelbuild.verify.samples import Sample
 
 DEFAULT_OPSET = 17
 TORCHSCRIPT_NEWEST = 20

@@ -9,14 +9,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from modelbuild import archives
-from modelbuild.addresses import redacted
-from modelbuild.errors import BuildError, listed
-from modelbuild.lazy import np
-from modelbuild.project_code.session import Loader
+from modelbuild.api.errors import BuildError, listed
+from modelbuild.api.lazy import np
+from modelbuild.api.step import Job
+from modelbuild.engine import archives
+from modelbuild.engine.addresses import redacted
+from modelbuild.engine.project_code.session import Loader
+from modelbuild.engine.store import digests
 from modelbuild.sources.torch import checkpoint
-from modelbuild.step import Job
-from modelbuild.store import digests
 
 
 def make(job: Job, load: Loader) -> Any:

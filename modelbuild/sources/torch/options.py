@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from modelbuild.errors import Key
-from modelbuild.options import Dim, Function, Location, Many, Options, Plain, ProjectPath
-from modelbuild.scalar import from_root
-from modelbuild.step import Repository
+from modelbuild.api.errors import Key
+from modelbuild.api.options import Dim, Function, Location, Many, Options, Plain, ProjectPath
+from modelbuild.api.scalar import from_root
+from modelbuild.api.step import Repository
 
 GITHUB = re.compile(r"[\w.-]+/[\w.-]+(:.+)?")
 

@@ -13,15 +13,15 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 from rich import filesize
 
-from modelbuild.errors import BuildError, Key, closest
+from modelbuild.api.errors import BuildError, Key, closest
+from modelbuild.api.options import Many, Options, Plain, ProjectPath
+from modelbuild.api.port import Port
+from modelbuild.api.scalar import plain
+from modelbuild.api.step import File, Input, Job, Output, Result, Step
+from modelbuild.api.upstream import Upstream
 from modelbuild.graph import files, interface
-from modelbuild.graph.interface import Port
-from modelbuild.options import Many, Options, Plain, ProjectPath
-from modelbuild.scalar import plain
-from modelbuild.step import File, Input, Job, Output, Result, Step
 from modelbuild.targets.myriad import blob, superblob
 from modelbuild.targets.myriad.network import Feeds, image_layout
-from modelbuild.upstream import Upstream
 
 FILE = "model.rvc2.tar.xz"
 KEY = ("targets", "myriad", "archive")

@@ -3,8 +3,8 @@
 import struct
 from dataclasses import dataclass
 
-from modelbuild.errors import BuildError
-from modelbuild.graph.interface import Port
+from modelbuild.api.errors import BuildError
+from modelbuild.api.port import Port
 
 MAGIC = 9709
 DTYPES = ("float16", "uint8", "int32", "float32", "int8")

@@ -9,12 +9,12 @@ from typing import Any
 
 from rich import filesize
 
-from modelbuild.errors import BuildError, listed
-from modelbuild.legalize import static
-from modelbuild.step import Job, Result
+from modelbuild.api.errors import BuildError, listed
+from modelbuild.api.step import Job, Result
+from modelbuild.engine.toolchains.invoke import ToolError, invoke
 from modelbuild.targets.myriad import blob, diagnose
+from modelbuild.targets.myriad.legalize import static
 from modelbuild.targets.myriad.network import TOOLCHAIN, Network, prepare
-from modelbuild.toolchains.invoke import ToolError, invoke
 
 BLOB = "model.blob"
 FREE_AT_1080P, FREE_AT_4K = 13, 10

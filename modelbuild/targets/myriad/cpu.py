@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from modelbuild.diff.explain import first_divergence
+from modelbuild.api.lazy import np
+from modelbuild.api.step import Job, Result
+from modelbuild.check.diff.explain import first_divergence
+from modelbuild.check.verify import compare, samples
+from modelbuild.check.verify.samples import Runner, Sample, Tensors
+from modelbuild.engine.toolchains.invoke import ToolError, invoke
 from modelbuild.graph.run import RunError
-from modelbuild.lazy import np
-from modelbuild.step import Job, Result
 from modelbuild.targets.myriad.network import TOOLCHAIN, Network
-from modelbuild.toolchains.invoke import ToolError, invoke
-from modelbuild.verify import compare, openvino, samples
-from modelbuild.verify.samples import Runner, Sample, Tensors
+from modelbuild.targets.openvino import runtime as openvino
 
 PLUGIN = "the CPU plugin of OpenVINO 2021.4"
 TODAY = "the CPU plugin of today's OpenVINO"

@@ -8,15 +8,15 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import TypeAlias
 
-from modelbuild.errors import BuildError, listed
+from modelbuild.api.errors import BuildError, listed
+from modelbuild.api.lazy import onnx
+from modelbuild.api.port import Port
+from modelbuild.api.step import Job
+from modelbuild.engine.toolchains.invoke import ToolError, ToolTimeout
 from modelbuild.graph import files, shapes
-from modelbuild.graph.interface import Port
 from modelbuild.graph.varying import varying
-from modelbuild.lazy import onnx
-from modelbuild.step import Job
 from modelbuild.targets.myriad import probe
 from modelbuild.targets.myriad.origin import Origins, label
-from modelbuild.toolchains.invoke import ToolError, ToolTimeout
 
 ON_THE_HOST = "Replace it (`replace`), or end the network before it (`extract`) and do the rest on the host."
 UNSUPPORTED = "the Myriad X has no such operator"

@@ -7,16 +7,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from modelbuild.errors import listed
+from modelbuild.api.errors import listed
+from modelbuild.api.lazy import np
+from modelbuild.api.port import Port
+from modelbuild.api.step import Job, Result
+from modelbuild.check.verify import compare, samples
+from modelbuild.check.verify.samples import Sample, Tensors
 from modelbuild.graph import files, interface
-from modelbuild.graph.interface import Port
 from modelbuild.graph.run import RunError, Session
-from modelbuild.lazy import np
-from modelbuild.step import Job, Result
 from modelbuild.targets.myriad import rounding
 from modelbuild.targets.myriad.origin import Origins, label
-from modelbuild.verify import compare, samples
-from modelbuild.verify.samples import Sample, Tensors
 
 OVERFLOW = 65520.0
 """The least value that rounds to infinity."""

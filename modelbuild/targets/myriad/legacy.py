@@ -6,12 +6,12 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from modelbuild.errors import Key
-from modelbuild.legalize import plan
-from modelbuild.step import Job, Output, Result, Step
+from modelbuild.api.errors import Key
+from modelbuild.api.step import Job, Output, Result, Step
+from modelbuild.api.upstream import Upstream
 from modelbuild.targets.myriad import fp16
+from modelbuild.targets.myriad.legalize import plan
 from modelbuild.targets.myriad.network import TOOLCHAIN
-from modelbuild.upstream import Upstream
 
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
 TIMEOUT = 600.0

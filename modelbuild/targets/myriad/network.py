@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from modelbuild.errors import BuildError
+from modelbuild.api.errors import BuildError
+from modelbuild.api.lazy import onnx
+from modelbuild.api.port import Port
+from modelbuild.check.verify.compare import computes_in_fp16
 from modelbuild.graph import files, interface, walk
-from modelbuild.graph.interface import Port
-from modelbuild.lazy import onnx
-from modelbuild.verify.compare import computes_in_fp16
 
 TOOLCHAIN = "openvino2021"
 PRECISIONS = {"uint8": "U8", "int32": "I32", "float16": "FP16", "float32": "FP32"}

@@ -6,13 +6,12 @@ from dataclasses import replace
 
 from rich import filesize
 
-from modelbuild.legalize import static
-from modelbuild.step import Job, Result
-from modelbuild.targets import half_weights
+from modelbuild.api.step import Job, Result
+from modelbuild.check.verify import compare, half_weights
+from modelbuild.engine.toolchains.invoke import ToolError, invoke
 from modelbuild.targets.myriad import cpu, diagnose, ir10
+from modelbuild.targets.myriad.legalize import static
 from modelbuild.targets.myriad.network import TOOLCHAIN, prepare
-from modelbuild.toolchains.invoke import ToolError, invoke
-from modelbuild.verify import compare
 
 
 def run(job: Job) -> Result:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
+from modelbuild.api.lazy import onnx
 from modelbuild.graph import files, walk
-from modelbuild.lazy import onnx
 
 
 class Origins:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import bz2
 from dataclasses import dataclass
 
-from modelbuild.lazy import np
+from modelbuild.api.lazy import np
 
 BLOCK = 4096
 ANCHOR = 64

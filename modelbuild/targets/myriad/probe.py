@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from typing import Any
 
+from modelbuild.api.lazy import onnx
+from modelbuild.api.port import Port
+from modelbuild.api.step import Job
+from modelbuild.engine.toolchains.invoke import ToolError, invoke
 from modelbuild.graph import files, interface, shapes, walk
-from modelbuild.graph.interface import Port
 from modelbuild.graph.varying import varying
-from modelbuild.lazy import onnx
-from modelbuild.step import Job
 from modelbuild.targets.myriad.network import TOOLCHAIN, Network
-from modelbuild.toolchains.invoke import ToolError, invoke
 
 SETTINGS = {"shaves": 4, "cmx_slices": 4, "hardware_acceleration": False}
 """Without the hardware's tiling, no single node takes long."""

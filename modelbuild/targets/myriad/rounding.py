@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from modelbuild.api.lazy import np, onnx
 from modelbuild.graph import shapes, walk
 from modelbuild.graph.float16 import LARGEST
 from modelbuild.graph.varying import varying
-from modelbuild.lazy import np, onnx
 
 SMALLEST = 2.0**-14
 """The least normal number. The compiler rounds a constant below it to it or, below half of it, to 0."""

@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from rich import filesize
 
-from modelbuild.errors import BuildError
-from modelbuild.step import Job, Result
+from modelbuild.api.errors import BuildError
+from modelbuild.api.step import Job, Result
 from modelbuild.targets.myriad import compiler, patch
 from modelbuild.targets.myriad.network import prepare
 

@@ -5,12 +5,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from modelbuild.step import Output, Step
+from modelbuild.api.step import Output, Step
+from modelbuild.api.target import Target
+from modelbuild.api.upstream import Upstream
 from modelbuild.targets.myriad import compiler, superblob, verify
 from modelbuild.targets.myriad.archive import ArchiveOption
 from modelbuild.targets.myriad.legacy import TIMEOUT, Legacy, Seconds
-from modelbuild.targets.target import Target
-from modelbuild.upstream import Upstream
 
 KEY = ("targets", "myriad")
 

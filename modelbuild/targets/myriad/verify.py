@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 from pathlib import Path
 
-from modelbuild.step import Job, Result
+from modelbuild.api.step import Job, Result
+from modelbuild.engine.toolchains.invoke import ToolError, invoke
 from modelbuild.targets.myriad import cpu, ir10
 from modelbuild.targets.myriad.network import TOOLCHAIN, prepare
-from modelbuild.toolchains.invoke import ToolError, invoke
 
 TOLERANCE = 1e-3
 """One step of FP16, at the size of the largest output: a blob cannot show a smaller difference."""

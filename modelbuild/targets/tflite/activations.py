@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
-from modelbuild.lazy import np
+from modelbuild.api.lazy import np
 
 if TYPE_CHECKING:
-    from modelbuild.graph.flatbuffer import Flatbuffer
+    from modelbuild.targets.tflite.flatbuffer import Flatbuffer
 
 KINDS = {"RELU6", "RELU_0_TO_1", "RELU_N1_TO_1", "LEAKY_RELU", "PRELU", "ELU"}
 

@@ -6,19 +6,19 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from modelbuild.diff import explain
-from modelbuild.errors import BuildError, require
+from modelbuild.api.errors import BuildError, require
+from modelbuild.api.lazy import np, onnx
+from modelbuild.api.step import Job, Result
+from modelbuild.check.diff import explain
+from modelbuild.check.int8.prepare import prepared
+from modelbuild.check.verify import compare, conversion, samples
+from modelbuild.engine.toolchains.invoke import ToolError, invoke
 from modelbuild.graph import files, interface
 from modelbuild.graph.edit import Editor
+from modelbuild.graph.opsets.convert import to_opset
 from modelbuild.graph.run import RunError
 from modelbuild.graph.simplify import simplify
-from modelbuild.int8.prepare import prepared
-from modelbuild.lazy import np, onnx
-from modelbuild.opset.convert import to_opset
-from modelbuild.step import Job, Result
-from modelbuild.targets.tflite import fences, ports
-from modelbuild.toolchains.invoke import ToolError, invoke
-from modelbuild.verify import compare, conversion, litert, samples
+from modelbuild.targets.tflite import fences, litert, ports
 
 MODEL = "model.tflite"
 SUREST = 17
@@ -88,7 +88,7 @@ def _attempts(model: onnx.ModelProto) -> Iterator[tuple[onnx.ModelProto, bool]]:
 
 
 def _converted(model: onnx.ModelProto, everywhere: bool, job: Job) -> bytes:
-    from modelbuild.graph.flatbuffer import Flatbuffer
+    from modelbuild.targets.tflite.flatbuffer import Flatbuffer
 
     output = job.scratch / MODEL
     source = files.save(fences.put_up(model, everywhere), job.scratch)

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from modelbuild.api.lazy import gs, onnx
 from modelbuild.graph.edit import Editor
-from modelbuild.lazy import gs, onnx
 
 if TYPE_CHECKING:
-    from modelbuild.graph.flatbuffer import Flatbuffer
+    from modelbuild.targets.tflite.flatbuffer import Flatbuffer
 
 OP = "Fence"
 DOMAIN = "modelbuild"

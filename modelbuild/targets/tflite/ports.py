@@ -8,11 +8,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from modelbuild.graph.interface import Port
-from modelbuild.lazy import np
+from modelbuild.api.lazy import np
+from modelbuild.api.port import Port
 
 if TYPE_CHECKING:
-    from modelbuild.graph.flatbuffer import Flatbuffer
+    from modelbuild.targets.tflite.flatbuffer import Flatbuffer
 
 
 def restore(file: Flatbuffer, inputs: Sequence[Port], outputs: Sequence[Port]) -> None:

@@ -7,21 +7,20 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from modelbuild.errors import BuildError, require
+from modelbuild.api.errors import BuildError, require
+from modelbuild.api.lazy import np
+from modelbuild.api.step import Job, Result
+from modelbuild.check.int8 import ranges, search
+from modelbuild.check.int8.search import Layer, Quantized
+from modelbuild.check.verify import compare, half_weights
+from modelbuild.check.verify.samples import Tensors
 from modelbuild.graph import files
 from modelbuild.graph.float16 import LARGEST
-from modelbuild.int8 import ranges, search
-from modelbuild.int8.search import Layer, Quantized
-from modelbuild.lazy import np
-from modelbuild.step import Job, Result
-from modelbuild.targets import half_weights
-from modelbuild.targets.tflite import activations, convert, ports
+from modelbuild.targets.tflite import activations, convert, litert, ports
 from modelbuild.targets.tflite.convert import MODEL
-from modelbuild.verify import compare, litert
-from modelbuild.verify.samples import Tensors
 
 if TYPE_CHECKING:
-    from modelbuild.graph.flatbuffer import Flatbuffer
+    from modelbuild.targets.tflite.flatbuffer import Flatbuffer
 
 HEAVY = {"CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL"}
 CONVERSIONS = {"QUANTIZE", "DEQUANTIZE"}
@@ -34,7 +33,7 @@ def fp16(job: Job) -> Result:
 
     One that float16 cannot hold stays as it is.
     """
-    from modelbuild.graph.flatbuffer import Flatbuffer
+    from modelbuild.targets.tflite.flatbuffer import Flatbuffer
 
     file = Flatbuffer(litert.read(job.inputs["float"] / MODEL))
     widening = []
@@ -55,7 +54,7 @@ def fp16(job: Job) -> Result:
 
 def int8(job: Job) -> Result:
     require("ai_edge_quantizer", "tflite")
-    from modelbuild.graph.flatbuffer import Flatbuffer
+    from modelbuild.targets.tflite.flatbuffer import Flatbuffer
 
     content = litert.read(job.inputs["float"] / MODEL)
     file, interpreter = Flatbuffer(content), litert.Interpreter(content, keep_all=True)

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import Literal
 
-from modelbuild.int8 import search
-from modelbuild.int8.quality import MinSnr
-from modelbuild.step import Output, Step
-from modelbuild.targets.target import Target
+from modelbuild.api.step import Output, Step
+from modelbuild.api.target import Target
+from modelbuild.api.upstream import Upstream
+from modelbuild.check.int8 import search
+from modelbuild.check.int8.quality import MinSnr
 from modelbuild.targets.tflite import convert, quantize
-from modelbuild.upstream import Upstream
 
 FLOAT = "tflite_fp32"
 """The step that fp16 and int8 start from, so that new calibration samples do not convert again."""

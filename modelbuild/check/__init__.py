@@ -1,0 +1,1 @@
+"""Samples, error measures, and the comparisons that use them."""

@@ -1,0 +1,17 @@
+"""The form of a model that the quantizers and onnx2tf work best on."""
+
+from __future__ import annotations
+
+from modelbuild.api.lazy import onnx
+from modelbuild.check.int8.dequantize import to_float
+from modelbuild.graph import interface
+from modelbuild.graph.opsets.convert import to_opset
+from modelbuild.graph.simplify import simplify
+
+OPSET = 13
+"""The first with a scale for each channel. onnx2tf also reads an older Softmax as if it were of this one."""
+
+
+def prepared(model: onnx.ModelProto) -> onnx.ModelProto:
+    """In float, of `OPSET` or later, and with constants and batch norms folded."""
+    return simplify(to_float(to_opset(model, OPSET) if interface.opset(model) < OPSET else model))

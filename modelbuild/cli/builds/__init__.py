@@ -1,0 +1,1 @@
+"""A recipe's build, from its plan to its published folder."""

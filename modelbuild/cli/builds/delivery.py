@@ -1,0 +1,152 @@
+"""The last task of a recipe: gather what its steps made, describe it, and publish it as a whole."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from modelbuild.api.errors import BuildError
+from modelbuild.api.step import Output
+from modelbuild.cli.builds.recipe_build import RecipeBuild
+from modelbuild.cli.report import manifest, page
+from modelbuild.engine.build import publish, state
+from modelbuild.engine.build.action import Unavailable
+from modelbuild.engine.store import digests, lockfile
+from modelbuild.engine.store.layout import LOCK_FILE
+from modelbuild.engine.store.records import object_path
+from modelbuild.engine.store.watch import Watch
+
+TASK = "publish"
+
+
+def deliver(build: RecipeBuild) -> dict[str, Any]:
+    """Returns the manifest."""
+    services = build.services
+    steps = _available(build)
+    with build.reporting(TASK, ()):
+        start = time.perf_counter()
+        described = describe(build, steps)
+        if len(steps) == len(build.plan.steps):
+            build.check_lock(lock_entry(described), whole=True)
+        files = {file: artifact["sha256"] for file, artifact in described["artifacts"].items()}
+        files[manifest.FILE] = services.store.add_bytes(manifest.encode(described))
+        files["report.html"] = services.store.add_bytes(page.render(described).encode(errors="replace"))
+        store = services.store
+        changed, outputs = publish.publish(
+            build.name, files, store.folder, build.state.file.parent, store.digests
+        )
+    _remember(build, files, outputs, is_whole=len(steps) == len(build.plan.steps))
+    result = {
+        "verb": f"wrote {publish.folder_of(build.name).as_posix()}/",
+        "summary": ", ".join(files),
+        "warnings": [build.loaded.message(text, key) for key, text in build.plan.warnings],
+    }
+    build.narrator.done(f"{build.name}:{TASK}", "cached" if changed else "fresh", "", start, result)
+    return described
+
+
+def describe(build: RecipeBuild, steps: list[str]) -> dict[str, Any]:
+    while True:
+        outcomes = {name: build.outcome(name) for name in steps}
+        paths = {
+            _published_name(file, build.name): path
+            for name in steps
+            for file, path in build.files(Output(name, build.plan.steps[name].publish)).items()
+        }
+        # Getting a lost file runs its step again, and others may have to follow.
+        if all(build.outcomes.get(name) is outcome for name, outcome in outcomes.items()):
+            break
+    left_out = [kind for kind, own in build.plan.targets.items() if not set(own) <= set(steps)]
+    return manifest.make(
+        build.name,
+        build.loaded.recipe.plain(),
+        {label: digest for outcome in outcomes.values() for label, digest in outcome.sources.items()},
+        {tool: version for name in steps for tool, version in build.tools(name).items()},
+        {file: {"sha256": path.name, "size": path.stat().st_size} for file, path in paths.items()},
+        {name: outcome.record.data for name, outcome in outcomes.items()},
+        [text for _, text in build.plan.warnings] + [f"the target {kind} is not built." for kind in left_out],
+    )
+
+
+def lock_entry(described: dict[str, Any]) -> lockfile.Entry:
+    """The manifest and the report are left out: their figures may differ from one CPU to another."""
+    recipe = described["recipe"]
+    return {
+        "recipe": {
+            key: digests.of_data(value)
+            for key, value in recipe.items()
+            if value and key not in ("description", "default", "format")
+        },
+        "sources": described["sources"],
+        "tools": described["tools"],
+        "artifacts": {file: artifact["sha256"] for file, artifact in described["artifacts"].items()},
+    }
+
+
+def check_is_locked(build: RecipeBuild) -> None:
+    if build.services.settings.locked and build.name not in build.services.locked:
+        raise BuildError(f"{LOCK_FILE} does not have this recipe. Run `modelbuild lock {build.name}`.")
+
+
+def _available(build: RecipeBuild) -> list[str]:
+    """All the steps, but for those of a target that this machine cannot build."""
+    unavailable = set()
+    for name in build.plan.steps:
+        try:
+            build.outcome(name)
+        except Unavailable:
+            unavailable.add(name)
+    kept = [name for own in build.plan.targets.values() if not unavailable & set(own) for name in own]
+    return build.plan.needed_by(["reference", *kept]) if unavailable else list(build.plan.steps)
+
+
+def _published_name(file: str, recipe: str) -> str:
+    return recipe + file.removeprefix("model") if file.startswith("model.") else file
+
+
+def _remember(build: RecipeBuild, files: dict[str, str], outputs: Watch, is_whole: bool) -> None:
+    services, inputs = build.services, Watch()
+    for part in _family(build):
+        inputs.include(part.watch)
+        for digest in (
+            digest for outcome in part.outcomes.values() for digest in outcome.record.files.values()
+        ):
+            path = str(services.store.folder / object_path(digest))
+            inputs.stamps[path] = digests.stamp(path)
+    context = state.context(services.settings)
+    if services.cache.remote and services.cache.remote.has_failed:
+        context["remote"] = None
+    whole = {
+        "context": context,
+        "inputs": inputs.plain(),
+        "outputs": outputs.plain(),
+        "files": files,
+        "tasks": [*build.plan.steps, TASK],
+    }
+    build.state.whole = whole if is_whole else None
+    save_state(build)
+
+
+def save_state(build: RecipeBuild) -> None:
+    """With the digests of the recipe's own files, which the next build then need not read."""
+    store = build.services.store
+    stored = (
+        store.folder / object_path(digest)
+        for outcome in list(build.outcomes.values())
+        for digest in outcome.record.files.values()
+    )
+    pinned = (
+        store.folder / object_path(digest)
+        for outcome in list(build.outcomes.values())
+        for digest in outcome.sources.values()
+    )
+    published: Iterator[Path] = publish.folder_of(build.name).glob("*")
+    paths = [*build.watch.stamps, *map(str, (*stored, *pinned, *published))]
+    build.state.digests = {path: store.digests.known[path] for path in paths if path in store.digests.known}
+    build.state.write()
+
+
+def _family(build: RecipeBuild) -> Iterator[RecipeBuild]:
+    yield build
+    for other in build.merged.values():
+        yield from _family(other)

@@ -1,0 +1,1 @@
+"""The doit plugin. No other package imports doit."""

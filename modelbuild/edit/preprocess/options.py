@@ -1,0 +1,97 @@
+"""An input's `preprocess` section."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, PositiveInt, model_validator
+
+from modelbuild.api.options import Many, Options
+
+Color = Literal["BGR", "RGB", "GRAY"]
+Layout = Literal["NCHW", "NHWC"]
+
+
+def _divisor(value: float) -> float:
+    if value == 0:
+        raise ValueError("this cannot be 0: the input is divided by it")
+    return value
+
+
+Divisor = Annotated[float, AfterValidator(_divisor)]
+
+
+class Size(Options):
+    """The size of an image, in pixels."""
+
+    height: PositiveInt
+    """The number of rows."""
+    width: PositiveInt
+    """The number of columns."""
+
+
+class Feed(Options):
+    """What the application sends. What is left out is as the model has it."""
+
+    color: Color | None = None
+    """The order of the channels."""
+    layout: Layout | None = None
+    """NCHW is planar and NHWC interleaved. If neither side gives a layout, it is NCHW."""
+    dtype: Literal["uint8", "float32", "float16"] | None = None
+    """The type of a value."""
+    size: Size | None = None
+    """The image's size, if the graph is to resize it."""
+
+
+class Trained(Options):
+    """What the network was trained on. What is left out is as the feed has it."""
+
+    color: Color | None = None
+    """The order of the channels. GRAY from colour uses BT.601's weights."""
+    layout: Layout | None = None
+    """NCHW is planar and NHWC interleaved."""
+
+
+class Preprocess(Options):
+    """How what the application sends becomes the network's input: (x / divide - mean) / std."""
+
+    feed: Feed = Field(default_factory=Feed)
+    """What the application sends."""
+    resize: Literal["stretch", "letterbox", "crop"] | None = None
+    """How `feed.size` is brought to the model's: bilinear, centred, with black bars. By default, stretch."""
+    model: Trained = Field(default_factory=Trained)
+    """What the network was trained on."""
+    divide: Divisor = 1.0
+    """Comes first; 255 brings bytes to 0..1."""
+    mean: Annotated[Many[float], Field(min_length=1)] = [0.0]
+    """One number, or one for each of the model's channels, in its order."""
+    std: Annotated[Many[Divisor], Field(min_length=1)] = [1.0]
+    """One number, or one for each of the model's channels, in its order."""
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.resize and not self.feed.size:
+            raise ValueError("`resize` needs the size that is sent. Add `size: {height, width}` to `feed`")
+        color = self.model.color or self.feed.color
+        for name, values in (("mean", self.mean), ("std", self.std)):
+            if color and len(values) not in (1, channels(color)):
+                raise ValueError(miscount(name, len(values), channels(color)))
+        return self
+
+    def doubt(self) -> tuple[str, str] | None:
+        """A key whose value is allowed but unlikely, and why."""
+        for name, values in (("mean", self.mean), ("std", self.std)):
+            if self.divide >= 127 and max(values) > 2:
+                cause = f"{max(values):g} looks like a value in 0..255, but `divide: {self.divide:g}`"
+                return name, f"{cause} comes first. Divide the {name} too, or drop `divide`."
+        if self.feed.dtype == "uint8" and self.divide == 1 and 0 < max(self.mean) < 1 and max(self.std) < 1:
+            return "mean", "this looks like a value in 0..1, but the feed is bytes. Is `divide: 255` missing?"
+        return None
+
+
+def channels(color: str) -> int:
+    return 1 if color == "GRAY" else 3
+
+
+def miscount(name: str, count: int, wanted: int) -> str:
+    have = "1 channel" if wanted == 1 else f"{wanted} channels"
+    advice = "Give one, or one for each channel."
+    return f"`{name}` has {count} numbers, and the model's input has {have}. {advice}"

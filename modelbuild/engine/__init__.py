@@ -1,0 +1,1 @@
+"""Runs steps and keeps their results. It knows no model format."""

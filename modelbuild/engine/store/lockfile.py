@@ -1,0 +1,53 @@
+"""modelbuild.lock: for each recipe, what it was built from and what came out."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from modelbuild.api.errors import BuildError
+from modelbuild.engine import formats
+from modelbuild.engine.store import atomic
+from modelbuild.engine.store.layout import LOCK_FILE
+
+Entry = dict[str, dict[str, str]]
+"""Each of `SECTIONS`, as names with their digests or versions."""
+SECTIONS = ("recipe", "sources", "tools", "artifacts")
+
+
+def read(path: Path = Path(LOCK_FILE)) -> dict[str, Entry]:
+    """The entries by recipe; none if there is no such file."""
+    if not path.exists():
+        return {}
+    try:
+        data: Any = json.loads(path.read_bytes())
+        formats.check(data["format"], LOCK_FILE)
+        return {
+            name: {section: dict(entry[section]) for section in SECTIONS}
+            for name, entry in data["recipes"].items()
+        }
+    except (ValueError, TypeError, KeyError, AttributeError):
+        raise BuildError(
+            f"{LOCK_FILE} is damaged, perhaps by a merge. Restore it, or delete it and run `modelbuild lock`."
+        ) from None
+
+
+def write(entries: dict[str, Entry]) -> None:
+    text = json.dumps({"format": formats.FORMAT, "recipes": entries}, indent=2, sort_keys=True)
+    atomic.write(Path(LOCK_FILE), f"{text}\n".encode())
+
+
+def drift(locked: Entry, current: Entry, whole: bool) -> list[str]:
+    """The differences, a line each. Unless `current` is whole, what it lacks is none."""
+    lines = []
+    for section, now in current.items():
+        before = locked[section]
+        for name in sorted(now.keys() | before.keys() if whole else now):
+            if now.get(name) != before.get(name):
+                lines.append(
+                    f"{section}: {name} is {_short(now.get(name))}, locked as {_short(before.get(name))}"
+                )
+    return lines
+
+
+def _short(value: str | None) -> str:
+    return "absent" if value is None else value[:12] if len(value) >= 40 else value

@@ -1,0 +1,1 @@
+"""Pinned tools, each in an environment of its own."""

@@ -1,0 +1,120 @@
+"""GridSample, AffineGrid and RoiAlign."""
+
+from __future__ import annotations
+
+import itertools
+from functools import reduce
+from typing import Any
+
+from modelbuild.api.lazy import np
+from modelbuild.graph.opsets import resample
+from modelbuild.graph.opsets.node import Node, Refusal, Tensor
+from modelbuild.graph.opsets.registry import Results, down, up
+from modelbuild.graph.opsets.writer import Writer
+
+_NEW_MODES = {"bilinear": "linear", "bicubic": "cubic"}
+_OLD_MODES = {new: old for old, new in _NEW_MODES.items()}
+
+
+@down("RoiAlign", 16)
+def roi_align_without_shift(node: Node, b: Writer) -> Results:
+    if node["coordinate_transformation_mode"] == "half_pixel":
+        # Shifting the boxes is not enough: the older operator also widens each to a whole pixel.
+        raise Refusal("half_pixel coordinates need opset 16")
+    return b.keep(node, coordinate_transformation_mode=None)
+
+
+@up("RoiAlign", 16)
+def roi_align_as_before(node: Node, b: Writer) -> Results:
+    return b.keep(node, coordinate_transformation_mode="output_half_pixel")
+
+
+@down("AffineGrid", 20)
+def affine_grid(node: Node, b: Writer) -> Results:
+    """Each column of `theta` times the coordinates along its axis, summed by broadcasting."""
+    theta, size = node.inputs
+    spatial = size.size(0) - 2 if size.fixed(0) else theta.size(1)
+    columns = b.op("Unsqueeze", theta, axes=list(range(1, spatial + 1)))
+    grid = b.op("Gather", columns, np.int64(spatial), axis=-1)
+    for index in range(spatial):
+        count = b.cast(b.op("Gather", size, np.int64(spatial + 1 - index)), np.float32)
+        span = b.op("Max", count - 1, 1) if node["align_corners"] else count
+        at = (b.op("Range", 0, count, 1) * 2 + int(not node["align_corners"])) / span - 1
+        at = b.op("Reshape", b.cast(at, theta.dtype), [-1] + [1] * (index + 1))
+        grid = grid + b.op("Gather", columns, np.int64(index), axis=-1) * at
+    return grid
+
+
+@up("GridSample", 20)
+def grid_sample_with_new_modes(node: Node, b: Writer) -> Results:
+    return b.keep(node, mode=_NEW_MODES.get(node["mode"], node["mode"]))
+
+
+@down("GridSample", 20)
+def grid_sample_with_old_modes(node: Node, b: Writer) -> Results:
+    if any(each.shape and each.rank == 4 for each in node.inputs):
+        return b.keep(node, mode=_OLD_MODES.get(node["mode"], node["mode"]))
+    return grid_sample_by_gathers(node, b)
+
+
+@down("GridSample", 16)
+def grid_sample_by_gathers(node: Node, b: Writer) -> Results:
+    """One GatherElements on the flattened image for each corner around the points, and their weighted sum."""
+    x, grid = node.inputs
+    spatial = 2 if node.opset < 20 else grid.rank - 2
+    if x.dtype.kind != "f":
+        raise Refusal(f"it samples {x.dtype}")
+    # In float16, a coordinate past 1024 has no fraction left.
+    real = np.promote_types(grid.dtype, np.float32)
+    points = b.op("Reshape", b.cast(grid, real), [0, 1, -1, spatial])
+    taps, stride = [], b.constant(1, np.int64)
+    for index in range(spatial):
+        size = b.dim(x, spatial + 1 - index)
+        along = _taps(node, b, b.op("Gather", points, np.int64(index), axis=3), b.cast(size, real))
+        taps.append([(place * stride if index else place, weight) for place, weight in along])
+        stride = stride * size
+    flat = b.op("Reshape", x, [0, 0, -1])
+    channels = b.op("Concat", [1], b.dims(x, 1), [1], axis=0)
+    terms = []
+    for corner in itertools.product(*taps):
+        place = reduce(Tensor.__add__, [place for place, _ in corner])
+        term = b.op("GatherElements", flat, b.op("Expand", place, channels), axis=2)
+        weights = [weight for _, weight in corner if weight]
+        terms.append(term * b.cast(reduce(Tensor.__mul__, weights), x.dtype) if weights else term)
+    shape = b.op("Concat", [0, 0], b.dims(grid, *range(1, spatial + 1)), axis=0)
+    return b.op("Reshape", reduce(Tensor.__add__, terms), shape)
+
+
+def _taps(node: Node, b: Writer, coordinate: Tensor, size: Tensor) -> list[tuple[Tensor, Tensor | None]]:
+    """Along one axis: the index of each element that a point reads, and its weight unless that is 1."""
+    last, mode = size - 1, _NEW_MODES.get(node["mode"], node["mode"])
+    at = (coordinate + 1) * (last / 2) if node["align_corners"] else ((coordinate + 1) * size - 1) / 2
+    if mode == "nearest":
+        at = _reflected(node, b, at, size) if node["padding_mode"] == "reflection" else at
+        places: list[tuple[Tensor, Any]] = [(b.op("Round", at), None)]
+    else:
+        below = b.op("Floor", at)
+        part = at - below
+        places = [(below, 1 - part), (below + 1, part)]
+        if mode == "cubic":
+            near = [(place, resample.cubic_near(1 - weight, -0.75)) for place, weight in places]
+            far = [(below - 1, part + 1), (below + 2, 2 - part)]
+            places = near + [(place, resample.cubic_far(distance, -0.75)) for place, distance in far]
+    taps = []
+    for place, weight in places:
+        if node["padding_mode"] == "reflection" and mode != "nearest":
+            place = _reflected(node, b, place, size)
+        clipped = b.op("Clip", place, 0, last)
+        if node["padding_mode"] == "zeros":
+            inside = b.cast(b.op("Equal", clipped, place), at.dtype)
+            weight = weight * inside if weight else inside
+        taps.append((b.cast(clipped, np.int64), weight))
+    return taps
+
+
+def _reflected(node: Node, b: Writer, at: Tensor, size: Tensor) -> Tensor:
+    """Folded into the image at the centres of its outer pixels, or at their edges."""
+    low, span = (0.0, b.op("Max", size - 1, 1)) if node["align_corners"] else (-0.5, size)
+    period, offset = span * 2, at - low
+    offset = offset - b.op("Floor", offset / period) * period
+    return span - b.op("Abs", offset - span) + low

@@ -1,0 +1,68 @@
+"""An ONNX file as a source: alone, with side files, or in an archive such as the Model Zoo's."""
+
+from __future__ import annotations
+
+import posixpath
+from dataclasses import replace
+from pathlib import Path
+
+from modelbuild.api.errors import BuildError, listed
+from modelbuild.api.lazy import onnx
+from modelbuild.api.options import Download
+from modelbuild.api.step import Job, Result, Step, Url
+from modelbuild.engine import archives
+from modelbuild.graph import files, side_files
+from modelbuild.sources import source
+from modelbuild.sources.onnx import zoo
+
+KEY = ("source", "onnx")
+
+
+def step(location: Download) -> Step:
+    file = location.input(KEY)
+    # Side files and test data lie beside the member, so the step takes the whole archive.
+    whole = replace(file, member=None) if isinstance(file, Url) else file
+    options = {"member": location.member, "folder": posixpath.dirname(location.url.partition("?")[0])}
+    return Step("source", run, KEY, options, {"file": whole}, ("numpy", "onnx", "onnxruntime"))
+
+
+def run(job: Job) -> Result:
+    file = job.inputs["file"]
+    if job.options["member"] or (file.suffix != ".onnx" and archives.is_archive(file)):
+        return _from_archive(job, file)
+    if file.is_dir():
+        raise BuildError("this is a folder. Name the .onnx file in it.")
+    model = files.load_outline(file)
+    if not any(files.external_tensors(model)):
+        (job.out / files.MODEL).symlink_to(file)
+        return source.result(model)
+
+    def fetch(name: str) -> Path:
+        return job.download(posixpath.join(job.options["folder"], name))
+
+    return _keep(files.load(side_files.gather(file, fetch, job.scratch)), job)
+
+
+def _from_archive(job: Job, archive: Path) -> Result:
+    if job.options["member"]:
+        file = archives.member(archive, job.options["member"], job.scratch)
+        if file.is_dir():
+            raise BuildError("this is a folder. Name the .onnx file in it.", (*KEY, "member"))
+    else:
+        file = job.scratch / _only_model(archives.unpack(archive, job.scratch), archive)
+    model = files.load(file)
+    return zoo.verified(_keep(model, job), model, file.parent, job)
+
+
+def _only_model(names: list[str], archive: Path) -> str:
+    # macOS adds a hidden ._NAME beside each file.
+    models = [name for name in names if name.endswith(".onnx") and not Path(name).name.startswith(".")]
+    if len(models) != 1:
+        found = f"{archive.name} holds {len(models)} ONNX files"
+        raise BuildError(f"{found}. Pick one with `member`: {listed(models or names)}.")
+    return models[0]
+
+
+def _keep(model: onnx.ModelProto, job: Job) -> Result:
+    files.save(model, job.out)
+    return source.result(model)

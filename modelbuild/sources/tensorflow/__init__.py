@@ -1,0 +1,1 @@
+"""The `tensorflow` source, and TensorFlow's graph files."""

@@ -1,0 +1,38 @@
+"""A .tflite file as a source."""
+
+from modelbuild.api.options import Download
+from modelbuild.api.step import Job, Result, Step
+from modelbuild.check.verify import conversion, seeded
+from modelbuild.sources import converted
+from modelbuild.sources.tflite import rewrites as tflite_rewrites
+from modelbuild.targets.tflite import litert
+
+KEY = ("source", "tflite")
+
+
+def step(location: Download) -> Step:
+    return Step(
+        "source",
+        run,
+        KEY,
+        inputs={"model": location.input(KEY)},
+        tools=(*converted.TOOLS, "ai-edge-litert"),
+        toolchains=("tensorflow",),
+    )
+
+
+def run(job: Job) -> Result:
+    """LiteRT runs the file as it came, and first: what it refuses is not worth installing TensorFlow for."""
+    content = litert.read(job.inputs["model"])
+    interpreter = litert.Interpreter(content)
+    samples = seeded.record(interpreter, interpreter.inputs)
+    from modelbuild.targets.tflite.flatbuffer import Flatbuffer
+
+    file = Flatbuffer(content)
+    tflite_rewrites.rewrite(file)
+    (path := job.scratch / "model.tflite").write_bytes(file.content())
+    converted.convert("from_tflite", {"model": path}, job)
+    # Where only the weights are quantized, LiteRT rounds the activations too, and ONNX does not.
+    is_quantized = any(detail["quantization_parameters"]["scales"].any() for detail in interpreter.details())
+    tolerance = conversion.QUANTIZED if is_quantized else conversion.FP32
+    return converted.deliver(converted.load(job), samples, path, job, tolerance)

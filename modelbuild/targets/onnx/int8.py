@@ -1,0 +1,153 @@
+"""INT8 for the onnx target: onnxruntime's quantizer, as Q and DQ nodes with a scale for each channel."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from modelbuild.api.errors import BuildError
+from modelbuild.api.lazy import np, onnx
+from modelbuild.api.step import Job, Result, Step
+from modelbuild.api.upstream import Upstream
+from modelbuild.check.int8 import ranges, search
+from modelbuild.check.int8.prepare import prepared
+from modelbuild.check.int8.search import Layer, Quantized
+from modelbuild.graph import files, interface, shapes, tidy, walk
+from modelbuild.graph.edit import Editor, constant
+from modelbuild.graph.run import Session
+
+HEAVY = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
+
+
+def step(upstream: Upstream, min_snr: float | None) -> Step:
+    return Step(
+        "onnx",
+        run,
+        ("targets", "onnx"),
+        options={"min_snr": min_snr},
+        inputs=search.inputs(upstream, "onnx"),
+        tools=("onnx", "onnxruntime", "onnxsim"),
+        publish=("*",),
+    )
+
+
+def run(job: Job) -> Result:
+    model = _normalized(files.load(job.inputs["model"]))
+    values = (*model.graph.input, *model.graph.value_info, *model.graph.output)
+    floats = {value.name for value in values if value.type.tensor_type.elem_type == onnx.TensorProto.FLOAT}
+    floats -= {tensor.name for tensor in model.graph.initializer}
+    layers = [
+        Layer(node.name, node.op_type, tuple(walk.reads(node)), tuple(node.output), node.op_type in HEAVY)
+        for node in model.graph.node
+        if floats.intersection(node.output) and node.op_type not in ("Constant", "DequantizeLinear")
+    ]
+    if not layers:
+        raise BuildError("the model computes nothing in float32, so there is nothing to quantize.")
+    measured = _ranges(model, floats, job)
+    # onnxruntime would round the image again after each step of its preprocessing, and gain no speed.
+    front = search.front(layers) if any(layer.heavy for layer in layers) else []
+
+    def quantize(kept: list[Layer], folder: Path) -> Quantized:
+        kept = [*front, *kept]
+        quantized = _quantized(model, measured, front, kept)
+        path = files.save(quantized, folder)
+        return Quantized(path, Session(path), _in_float(quantized, layers, kept))
+
+    result = search.deliver(job, layers, quantize)
+    return replace(result, facts=result.facts | interface.describe(model))
+
+
+def _normalized(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The quantizer knows weights only as initializers, and nodes only by name."""
+    editor = Editor(prepared(model))
+    seen = {""}
+    for node in editor.graph.nodes:
+        if node.name in seen:
+            node.name = editor.unique(node.name or node.op)
+        seen.add(node.name)
+        if node.op == "Constant" and node.outputs[0] not in editor.graph.outputs:
+            node.outputs[0].to_constant(constant(node.outputs[0]))
+            node.outputs.clear()
+    model = editor.model()
+    shapes.infer(model)
+    return model
+
+
+def _ranges(model: onnx.ModelProto, floats: set[str], job: Job) -> ranges.Ranges:
+    probe = copy.deepcopy(model)
+    probe.graph.ClearField("output")
+    probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in sorted(floats))
+    session = Session(probe)
+    return ranges.measure(lambda inputs: session(inputs).items(), job)
+
+
+def _quantizable() -> set[str]:
+    from onnxruntime.quantization import registry
+
+    return {*registry.QLinearOpsRegistry, *registry.QDQRegistry}
+
+
+def _quantized(
+    model: onnx.ModelProto, measured: ranges.Ranges, front: list[Layer], kept: list[Layer]
+) -> onnx.ModelProto:
+    # Not quantize_static: its calibration holds something of every sample until the last.
+    from onnxruntime import quantization
+    from onnxruntime.quantization.calibrate import TensorsData
+
+    extremes: Any = {
+        name: tuple(np.array([end], np.float32) for end in ends) for name, ends in measured.items()
+    }
+    quantizer = quantization.QDQQuantizer(
+        copy.deepcopy(model),
+        per_channel=True,
+        reduce_range=False,
+        weight_qType=quantization.QuantType.QInt8,
+        activation_qType=quantization.QuantType.QUInt8,
+        tensors_range=TensorsData(quantization.CalibrationMethod.MinMax, extremes),
+        nodes_to_quantize=[],
+        nodes_to_exclude=[layer.name for layer in kept],
+        op_types_to_quantize=sorted(_quantizable()),
+        extra_options={"TensorQuantOverrides": _unsigned_first_weights(model, front)},
+    )
+    try:
+        quantized = quantizer.quantize_model()
+    except (ValueError, RuntimeError) as error:
+        raise BuildError(f"onnxruntime cannot quantize the model: {str(error)[:600]}") from None
+    tidy.tidy(quantized)
+    return quantized
+
+
+def _unsigned_first_weights(model: onnx.ModelProto, front: list[Layer]) -> dict[str, Any]:
+    """On x86 without VNNI, the products of unsigned and signed bytes saturate.
+
+    An image is large everywhere, so the first convolution would lose most: 2 dB of ResNet-18's.
+    """
+    from onnxruntime.quantization import QuantType
+
+    constants = {tensor.name: tensor for tensor in model.graph.initializer}
+    images = {value.name for value in model.graph.input}.union(*(layer.writes for layer in front))
+    overrides = {}
+    for node in model.graph.node:
+        if node.op_type == "Conv" and node.input[0] in images and node.input[1] in constants:
+            weights = np.abs(onnx.numpy_helper.to_array(constants[node.input[1]]))
+            # A dead channel's scale would be so small that its bias overflows int32.
+            limits = np.maximum(weights.reshape(len(weights), -1).max(1), weights.max() * 1e-4)
+            overrides[node.input[1]] = [
+                {"quant_type": QuantType.QUInt8, "symmetric": True, "axis": 0, "rmin": -limit, "rmax": limit}
+                for limit in limits
+            ]
+    return overrides
+
+
+def _in_float(model: onnx.ModelProto, layers: list[Layer], kept: list[Layer]) -> list[Layer]:
+    """A node runs in INT8 if the runtime can fuse it with the DequantizeLinear that feeds it."""
+    dequantized = {node.output[0] for node in model.graph.node if node.op_type == "DequantizeLinear"}
+    fusable, excluded = _quantizable(), {layer.name for layer in kept}
+    in_float = {
+        node.name
+        for node in model.graph.node
+        if node.op_type not in fusable or node.name in excluded or dequantized.isdisjoint(node.input)
+    }
+    return [layer for layer in layers if layer.name in in_float]

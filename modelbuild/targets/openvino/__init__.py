@@ -1,0 +1,1 @@
+"""The `openvino` target, and OpenVINO IR files."""

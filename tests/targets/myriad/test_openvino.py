@@ -1,0 +1,59 @@
+"""The IRs of today's OpenVINO and of 2021.4."""
+
+from xml.etree import ElementTree
+
+import numpy as np
+import openvino as ov
+import pytest
+from pydantic import ValidationError
+
+from modelbuild.check.verify.compare import Mismatch
+from modelbuild.targets.openvino.target import OpenvinoTarget
+
+GRAPH = """g (uint8[n,3,8,12] z, float[n,4,6,10] a) => (float[n,1,6,10] right, float[n,2,6,10] left) {
+    x = Cast<to=1>(z)  c = Conv(x, w)  s = Sub(c, a)  g = Sigmoid(s)  m = Mul(g, s)
+    unused, right, l = Split<axis=1, split=[1,1,2]>(m)  left = Identity(l) }"""
+WEIGHTS = {"w": (4, 3, 3, 3)}
+
+
+def contents(plan):
+    return [plan.file("openvino", name).read_bytes() for name in ("model.xml", "model.bin")]
+
+
+@pytest.mark.parametrize(("release", "version"), [("current", "11"), ("2021.4", "10")])
+def test_the_ir_keeps_names_order_and_bytes_as_input_and_is_reproducible(openvino, release, version):
+    plan = openvino(GRAPH, {"release": release}, weights=WEIGHTS)
+    xml = plan.file("openvino", "model.xml")
+    root = ElementTree.parse(xml).getroot()
+    assert root.get("version") == version
+    assert "f16" in {data.get("element_type") for data in root.iterfind("layers/layer[@type='Const']/data")}
+
+    compiled = ov.compile_model(xml, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    assert [port.names for port in compiled.inputs] == [{"z"}, {"a"}]
+    assert compiled.input(0).element_type == ov.Type.u8
+    assert len(compiled.outputs) == 2
+    sample = plan.samples[0]
+    results = compiled(dict(sample.inputs))
+    for index, (name, expected) in enumerate(sample.outputs.items()):
+        assert compiled.output(index).names == {name}
+        np.testing.assert_allclose(results[index], expected, atol=0.005 * np.abs(expected).max())
+
+    assert contents(openvino(GRAPH, {"release": release}, weights=WEIGHTS)) == contents(plan)
+
+
+def test_todays_ir_stays_dynamic_and_fp32_is_verified_tightly(openvino):
+    plan = openvino(GRAPH, {"precision": "fp32"}, weights=WEIGHTS)
+    figures = plan.run("openvino").verification
+    assert (figures["samples"], figures["tolerance"]) == (3, 1e-4)
+    assert ov.Core().read_model(plan.file("openvino", "model.xml")).input(0).partial_shape[0].is_dynamic
+
+
+def test_what_model_optimizer_silently_gets_wrong_fails_verification(openvino):
+    graph = "g (float[1,4,3,3] x) => (float[1,4,3,3] y) { y = Softmax(x) }"
+    with pytest.raises(Mismatch, match='the IR changes the output "y"'):
+        openvino(graph, {"release": "2021.4", "legalize": False}, opset=13).run("openvino")
+
+
+def test_the_old_release_has_no_int8():
+    with pytest.raises(ValidationError, match="has no INT8"):
+        OpenvinoTarget.model_validate({"release": "2021.4", "precision": "int8"})
