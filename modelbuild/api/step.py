@@ -122,3 +122,5 @@ class Step:
     """Globs of the outputs that go to artifacts/NAME/. There, `model.X` is named `NAME.X`."""
     runs_project_code: bool = False
     """Gives the step a process of its own."""
+    modules: tuple[str, ...] = ()
+    """Modules that the function loads by name. They join the key as its own module does."""

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 from modelbuild.api.errors import BuildError, listed
 from modelbuild.api.lazy import np, onnx
+from modelbuild.api.step import Result
 from modelbuild.check.verify.samples import Runner, Sample
 from modelbuild.graph import walk
 
@@ -107,3 +109,18 @@ def computes_in_fp16(model: onnx.ModelProto) -> bool:
         if item.name == "to"
     )
     return half in (tensor.data_type for tensor in walk.tensors(model)) or half in casts
+
+
+def verify(
+    run: Runner,
+    samples: Iterable[Sample],
+    what: str,
+    *,
+    precision: Literal["fp32", "converted", "fp16", "quantized"],
+    given: float | None = None,
+    model: onnx.ModelProto | Path | None = None,
+) -> Result:
+    """Raise `Mismatch`, or return a step's summary and figures. `given` is the recipe's tolerance."""
+    default = {"fp32": FP32, "converted": 1e-3, "fp16": FP16, "quantized": 0.1}[precision]
+    figures = check(run, samples, given or default, what)
+    return Result(verdict(figures), verification=figures)

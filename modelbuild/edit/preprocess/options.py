@@ -2,12 +2,10 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, PositiveInt, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
+from modelbuild.api.feed import Color, Feed, Layout
 from modelbuild.api.options import Many, Options
-
-Color = Literal["BGR", "RGB", "GRAY"]
-Layout = Literal["NCHW", "NHWC"]
 
 
 def _divisor(value: float) -> float:
@@ -17,28 +15,6 @@ def _divisor(value: float) -> float:
 
 
 Divisor = Annotated[float, AfterValidator(_divisor)]
-
-
-class Size(Options):
-    """The size of an image, in pixels."""
-
-    height: PositiveInt
-    """The number of rows."""
-    width: PositiveInt
-    """The number of columns."""
-
-
-class Feed(Options):
-    """What the application sends. What is left out is as the model has it."""
-
-    color: Color | None = None
-    """The order of the channels."""
-    layout: Layout | None = None
-    """NCHW is planar and NHWC interleaved. If neither side gives a layout, it is NCHW."""
-    dtype: Literal["uint8", "float32", "float16"] | None = None
-    """The type of a value."""
-    size: Size | None = None
-    """The image's size, if the graph is to resize it."""
 
 
 class Trained(Options):
