@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
 
 from modelbuild.api.lazy import gs, np, onnx
 from modelbuild.graph import names, shapes, tidy, walk
+from modelbuild.graph.builder import Builder
 
 
 class Editor:
     """A model's graph, open for edits. Inner tensors carry the types and shapes that can be inferred."""
 
-    def __init__(self, model: onnx.ModelProto) -> None:
-        shapes.infer(model)
+    def __init__(
+        self, model: onnx.ModelProto, infer: Callable[[onnx.ModelProto], None] = shapes.infer
+    ) -> None:
+        infer(model)
         self._source = model
         self.graph = gs.import_onnx(model)
         self.unique = names.fresh(model)
@@ -21,26 +23,35 @@ class Editor:
         modules = {
             node.output[0]: node.doc_string for node in walk.nodes(model) if node.doc_string and node.output
         }
-        for node in self._all_nodes() if modules else ():
+        for node in self._all_nodes():
             node.doc_string = modules.get(node.outputs[0].name, "")
+            # Nor can it export an empty list.
+            for name in [name for name, value in node.attrs.items() if isinstance(value, list) and not value]:
+                del node.attrs[name]
+                if node.op == "Constant":
+                    node.attrs["value"] = gs.Constant(
+                        "", np.zeros(0, np.int64 if "int" in name else np.float32)
+                    )
+
+    def graphs(self) -> list[gs.Graph]:
+        return [self.graph, *self.graph.subgraphs(recursive=True)]
 
     def nodes(self) -> Iterator[tuple[gs.Node, Builder]]:
         """Each node that is there now, subgraphs included, with a builder that adds nodes beside it."""
-        for graph in [self.graph, *self.graph.subgraphs(recursive=True)]:
+        for graph in self.graphs():
             for node in list(graph.nodes):
                 if node.outputs:
-                    yield node, Builder(self, graph, node.name or node.outputs[0].name, _module(node))
+                    yield node, Builder(self.unique, graph, node.name or node.outputs[0].name, _module(node))
 
     def _all_nodes(self) -> list[gs.Node]:
-        graphs = [self.graph, *self.graph.subgraphs(recursive=True)]
-        return [node for graph in graphs for node in graph.nodes if node.outputs]
+        return [node for graph in self.graphs() for node in graph.nodes if node.outputs]
 
     def builder(self, prefix: str, graph: gs.Graph | None = None) -> Builder:
-        return Builder(self, self.graph if graph is None else graph, prefix)
+        return Builder(self.unique, self.graph if graph is None else graph, prefix)
 
     def model(self) -> onnx.ModelProto:
         """The edited model, tidied."""
-        for graph in [self.graph, *self.graph.subgraphs(recursive=True)]:
+        for graph in self.graphs():
             graph.nodes = [node for node in graph.nodes if node.outputs]
         model = gs.export_onnx(self.graph, do_type_check=False)
         modules = {node.outputs[0].name: _module(node) for node in self._all_nodes() if _module(node)}
@@ -51,50 +62,6 @@ class Editor:
         model.metadata_props.extend(self._source.metadata_props)
         tidy.tidy(model)
         return model
-
-
-class Builder:
-    """Adds nodes named `PREFIX/Op`, so that each can be traced to the node that it stands for."""
-
-    def __init__(self, editor: Editor, graph: gs.Graph, prefix: str, module: str = "") -> None:
-        self._module = module
-        self._editor = editor
-        self._graph = graph
-        self._prefix = prefix
-
-    def op(self, op: str, *inputs: Any, **attributes: Any) -> gs.Variable:
-        """Add a node with one output. An array among `inputs` becomes a constant; None is an absent one."""
-        return self.multi(op, 1, *inputs, **attributes)[0]
-
-    def multi(self, op: str, count: int, *inputs: Any, **attributes: Any) -> list[gs.Variable]:
-        """Add a node with `count` outputs."""
-        name = self._editor.unique(f"{self._prefix}/{op}")
-        outputs = [gs.Variable(self._editor.unique(f"{name}_output_{index}")) for index in range(count)]
-        node = gs.Node(op, name, attributes, list(map(self.tensor, inputs)), outputs)
-        node.doc_string = self._module
-        self._graph.nodes.append(node)
-        return outputs
-
-    def tensor(self, value: Any) -> gs.Tensor:
-        if value is None:
-            return gs.Variable.empty()
-        if isinstance(value, gs.Tensor):
-            return value
-        return gs.Constant(self._editor.unique(f"{self._prefix}/constant"), np.asarray(value, order="C"))
-
-    def replace(self, node: gs.Node, *results: Any) -> None:
-        """Let `results` stand for the outputs of `node`, whose names, types and readers are kept."""
-        outputs = list(node.outputs)
-        node.outputs.clear()
-        for output, result in zip(outputs, results, strict=False):
-            if not output.name:
-                continue
-            is_new = isinstance(result, gs.Variable) and result.inputs and result.dtype is None
-            if not (is_new and not result.outputs and result.name.startswith(f"{self._prefix}/")):
-                result = self.op("Identity", result)
-            producer = result.inputs[0]
-            producer.outputs[[tensor.name for tensor in producer.outputs].index(result.name)] = output
-        node.inputs.clear()
 
 
 def _module(node: gs.Node) -> str:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
+from modelbuild.api.errors import BuildError
 from modelbuild.api.lazy import onnx
 from modelbuild.graph import walk
 
@@ -25,7 +28,44 @@ def skeleton(model: onnx.ModelProto) -> onnx.ModelProto:
 
 def infer(model: onnx.ModelProto) -> None:
     """Fill in the types and shapes that ONNX can work out, in place. What is declared is kept."""
-    inferred = onnx.shape_inference.infer_shapes(skeleton(model), data_prop=True).graph
+    _take_types(model, skeleton(model))
+
+
+def infer_again(model: onnx.ModelProto) -> None:
+    """As `infer`, but without trusting declared sizes, which are often stale after a batch was made dynamic.
+
+    One is kept only beside a dynamic dimension of an input, and only if inference contradicts none.
+    """
+    failures = (onnx.shape_inference.InferenceError, onnx.checker.ValidationError)
+    light = skeleton(model)
+    if dynamic := input_dims(model):
+        _forget_sizes(light, dynamic)
+        with suppress(*failures):
+            return _take_types(model, light, strict=True)
+    _forget_sizes(light, frozenset())
+    try:
+        return _take_types(model, light)
+    except failures as error:
+        raise BuildError(f"the model is not valid: {' '.join(str(error).split())}. Try `repair`.") from None
+
+
+def input_dims(model: onnx.ModelProto) -> frozenset[str]:
+    """The names of the inputs' dynamic dimensions."""
+    dims = (dim for value in model.graph.input for dim in value.type.tensor_type.shape.dim)
+    return frozenset(dim.dim_param for dim in dims if dim.dim_param)
+
+
+def _forget_sizes(model: onnx.ModelProto, unless_beside: frozenset[str]) -> None:
+    for each in walk.graphs(model.graph):
+        for value in (*each.value_info, *each.output, *(() if each is model.graph else each.input)):
+            dims = value.type.tensor_type.shape.dim
+            if not any(dim.dim_param in unless_beside for dim in dims):
+                for dim in dims:
+                    dim.Clear()
+
+
+def _take_types(model: onnx.ModelProto, light: onnx.ModelProto, strict: bool = False) -> None:
+    inferred = onnx.shape_inference.infer_shapes(light, strict_mode=strict, data_prop=True).graph
     for field in ("node", "value_info", "output"):
         model.graph.ClearField(field)
         getattr(model.graph, field).extend(getattr(inferred, field))

@@ -6,7 +6,7 @@ import pytest
 
 from modelbuild.engine.execute import environment
 
-STEPS = ("edit.surgery.run", "targets.myriad.legalize.plan", "edit.preprocess.step", "sources.onnx.source")
+STEPS = ("edit.surgery.run", "targets.myriad.legalize", "edit.preprocess.step", "sources.onnx.source")
 
 
 @pytest.fixture
@@ -29,11 +29,11 @@ def digests(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("file", "redone"),
     [
-        ("targets/myriad/legalize/rewrites/absolute.py", {"targets.myriad.legalize.plan"}),
+        ("targets/myriad/rewrites/linear.py", {"targets.myriad.legalize"}),
         ("edit/surgery/steps/rename.py", {"edit.surgery.run"}),
         (
             "graph/opsets/rules/pools.py",
-            {"edit.surgery.run", "targets.myriad.legalize.plan", "edit.preprocess.step"},
+            {"edit.surgery.run", "targets.myriad.legalize", "edit.preprocess.step"},
         ),
         ("graph/files.py", set(STEPS)),
         ("engine/build/console.py", set()),

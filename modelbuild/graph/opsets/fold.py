@@ -11,45 +11,35 @@ from functools import cache, reduce
 from typing import Any
 
 from modelbuild.api.lazy import np, onnx
-from modelbuild.graph.opsets.node import Node, Tensor
-
-LIMIT = 4096
-"""Elements up to which a tensor is computed, so that a conversion cannot inflate the file."""
+from modelbuild.graph.nodes import SMALL, Node, extended
 
 
-def value(node: Node) -> np.ndarray | onnx.TensorProto | None:
+def value(node: Node) -> np.ndarray | None:
     """The value of the node's one output, if it is known."""
     if node.op == "Constant":
         return constant(node)
     if node.op == "Identity":
-        return node.inputs[0].data
+        return node.inputs[0].value
     if node.op in ("Shape", "Size"):
         return _measure(node)
-    if node.op not in _operations() or not all(each is None or is_small(each) for each in node.inputs):
+    if node.op not in _operations() or not all(each.is_small for each in node.inputs if each):
         return None
     try:
         with np.errstate(all="ignore"):
-            result = _operations()[node.op](node, *(each and each.value for each in node.inputs))
+            result = _operations()[node.op](node, *(each.value for each in node.inputs))
     except (ValueError, IndexError, TypeError):
         # A branch that never runs may hold a node that cannot.
         return None
-    if result is None or np.size(result) > LIMIT or np.asarray(result).dtype.kind not in "biuf":
+    if result is None or np.size(result) > SMALL or np.asarray(result).dtype.kind not in "biuf":
         return None
     return np.array(result)
 
 
-def is_small(tensor: Tensor) -> bool:
-    if tensor.data is None:
-        return False
-    size = math.prod(tensor.data.dims) if isinstance(tensor.data, onnx.TensorProto) else tensor.data.size
-    return size <= LIMIT and tensor.dtype.kind in "biuf"
-
-
-def constant(node: Node) -> np.ndarray | onnx.TensorProto | None:
-    """What a Constant holds, unless it is sparse."""
-    ((kind, held),) = node.attributes.items()
-    if kind in ("value", "sparse_value"):
-        return held if kind == "value" else None
+def constant(node: Node) -> np.ndarray:
+    """What a Constant holds."""
+    ((kind, held),) = node.attrs.items()
+    if kind == "value":
+        return extended(held).value
     return np.array(held, {"float": np.float32, "int": np.int64, "string": object}[kind[6:].rstrip("s")])
 
 
@@ -68,7 +58,7 @@ def _divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 def _range(node: Node, start: np.ndarray, limit: np.ndarray, delta: np.ndarray) -> np.ndarray | None:
     count = np.ceil((limit - start) / delta).item()
-    return start + np.arange(count, dtype=start.dtype) * delta if count <= LIMIT else None
+    return start + np.arange(count, dtype=start.dtype) * delta if count <= SMALL else None
 
 
 def _reshape(node: Node, data: np.ndarray, shape: np.ndarray) -> np.ndarray:
@@ -87,7 +77,7 @@ def _slice(node: Node, data: np.ndarray, *_: Any) -> np.ndarray:
 
 
 def _filled(node: Node, shape: np.ndarray) -> np.ndarray:
-    fill = np.float32(0) if node["value"] is None else onnx.numpy_helper.to_array(node["value"]).ravel()[0]
+    fill = np.float32(0) if node["value"] is None else node["value"].values.ravel()[0]
     return np.broadcast_to(fill, shape)
 
 

@@ -1,6 +1,6 @@
 """A Resize of fixed sizes as one Gather or constant MatMul for each axis.
 
-This says, in any opset, what older versions of Resize cannot: antialiasing above all.
+This expresses, in any opset, what older versions of Resize cannot: antialiasing above all.
 """
 
 from __future__ import annotations
@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from modelbuild.api.lazy import np
-from modelbuild.graph.opsets.node import Node, Refusal, Tensor
-from modelbuild.graph.opsets.writer import Writer
+from modelbuild.graph.nodes import Node, Tensor, Unsupported
+from modelbuild.graph.rewriter import Rewriter
 
 _MOST_WEIGHTS = 2**24
 """The largest matrix that is written for one axis: 4096 to 4096 elements."""
@@ -51,7 +51,7 @@ def axes(node: Node) -> list[Axis]:
 
 
 def _sizes(node: Node, listed: list[int]) -> tuple[list[int], np.ndarray]:
-    x, sizes, inferred = node.inputs[0], node.inputs[3], node.inferred
+    x, sizes, inferred = node.inputs[0], node.inputs[3], (node.first or node).outputs[0].shape
     if sizes.value is None and inferred and node["keep_aspect_ratio_policy"] in (None, "stretch"):
         # With a dynamic batch, torch joins the input's first sizes to constant ones.
         is_kept = [isinstance(inferred[axis], str) and inferred[axis] == x.shape[axis] for axis in listed]
@@ -63,7 +63,7 @@ def _sizes(node: Node, listed: list[int]) -> tuple[list[int], np.ndarray]:
     return [x.size(axis) for axis in listed], sizes.required("sizes")
 
 
-def resample(node: Node, b: Writer) -> Tensor:
+def resample(node: Node, b: Rewriter) -> Tensor:
     x = node.inputs[0]
     rank = x.rank
     for axis in axes(node):
@@ -73,15 +73,15 @@ def resample(node: Node, b: Writer) -> Tensor:
         if node["mode"] == "nearest":
             x = b.op("Gather", x, _nearest(node["nearest_mode"], at).clip(0, axis.old - 1), axis=axis.index)
             continue
-        if x.dtype.kind != "f":
-            raise Refusal(f"it interpolates {x.dtype} in a way that this opset lacks")
+        if x.kind != "f":
+            raise Unsupported(f"it interpolates {x.elem_type} in a way that this opset lacks")
         if axis.old * axis.new > _MOST_WEIGHTS:
-            raise Refusal(f"resizing {axis.old} to {axis.new} elements would take too large a matrix")
+            raise Unsupported(f"resizing {axis.old} to {axis.new} elements would take too large a matrix")
         swap = list(range(rank))
         swap[axis.index], swap[-1] = swap[-1], swap[axis.index]
         is_last = axis.index == rank - 1
         x = x if is_last else b.op("Transpose", x, perm=swap)
-        x = b.op("MatMul", x, _weights(node, axis, at.astype(float)).astype(x.dtype))
+        x = b.op("MatMul", x, _weights(node, axis, at.astype(float)).astype(x.elem_type))
         x = x if is_last else b.op("Transpose", x, perm=swap)
     return x
 
@@ -104,7 +104,7 @@ def _coordinates(mode: str, axis: Axis) -> np.ndarray:
         case "half_pixel_symmetric":
             offset = axis.old / 2 * (1 - axis.new / (scale * axis.old))
             return (offset + (index.astype(float) + 0.5) / scale - 0.5).astype(np.float32)
-    raise Refusal(f"{mode} cannot be combined with its other attributes there")
+    raise Unsupported(f"{mode} cannot be combined with its other attributes there")
 
 
 def _nearest(mode: str, at: np.ndarray) -> np.ndarray:

@@ -6,11 +6,7 @@ release of onnx changes is refused until it is entered here.
 
 from __future__ import annotations
 
-from collections import defaultdict
 from functools import cache
-from typing import Any
-
-from modelbuild.api.lazy import onnx
 
 OLDEST = 7
 """The first opset that onnxruntime runs, and so the first that a conversion can be checked at."""
@@ -88,43 +84,3 @@ def is_equal(op: str, version: int, upwards: bool) -> bool:
 def _pairs(upwards: bool) -> set[tuple[str, int]]:
     tables = (SAME, WIDER) if upwards else (SAME,)
     return {(op, version) for table in tables for version, ops in table.items() for op in ops.split()}
-
-
-@cache
-def history() -> dict[str, list[int]]:
-    """For each operator, the opsets in which it appeared or changed, in order."""
-    found = defaultdict(list)
-    for each in onnx.defs.get_all_schemas_with_history():
-        if not each.domain:
-            found[each.name].append(each.since_version)
-    return {op: sorted(numbers) for op, numbers in found.items()}
-
-
-def exists(op: str, opset: int) -> bool:
-    return op in history() and history()[op][0] <= opset
-
-
-def next_change(op: str, opset: int, target: int) -> int | None:
-    """The first version of `op` that is crossed on the way from `opset` to `target`."""
-    if target < opset:
-        return max((version for version in history()[op] if target < version <= opset), default=None)
-    return min((version for version in history()[op] if opset < version <= target), default=None)
-
-
-@cache
-def schema(op: str, opset: int) -> onnx.defs.OpSchema:
-    return onnx.defs.get_schema(op, opset)
-
-
-@cache
-def defaults(op: str, opset: int) -> dict[str, Any]:
-    """Every attribute of the operator, with its default or None."""
-    return {
-        name: attribute_value(attribute.default_value) if attribute.default_value.type else None
-        for name, attribute in schema(op, opset).attributes.items()
-    }
-
-
-def attribute_value(attribute: onnx.AttributeProto) -> Any:
-    value = onnx.helper.get_attribute_value(attribute)
-    return value.decode(errors="replace") if isinstance(value, bytes) else value

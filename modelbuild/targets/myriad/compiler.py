@@ -12,8 +12,8 @@ from rich import filesize
 from modelbuild.api.errors import BuildError, listed
 from modelbuild.api.step import Job, Result
 from modelbuild.engine.toolchains.invoke import ToolError, invoke
+from modelbuild.graph import static
 from modelbuild.targets.myriad import blob, diagnose
-from modelbuild.targets.myriad.legalize import static
 from modelbuild.targets.myriad.network import TOOLCHAIN, Network, prepare
 
 BLOB = "model.blob"

@@ -9,8 +9,7 @@ from pydantic import Field
 from modelbuild.api.errors import Key
 from modelbuild.api.step import Job, Output, Result, Step
 from modelbuild.api.upstream import Upstream
-from modelbuild.targets.myriad import fp16
-from modelbuild.targets.myriad.legalize import plan
+from modelbuild.targets.myriad import fp16, legalize
 from modelbuild.targets.myriad.network import TOOLCHAIN
 
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
@@ -27,7 +26,9 @@ class Legacy:
 
     def preparation(self) -> list[Step]:
         upstream = self.upstream
-        return [plan.step(upstream.model, upstream.reference, upstream.tolerance)] if self.legalize else []
+        return (
+            [legalize.step(upstream.model, upstream.reference, upstream.tolerance)] if self.legalize else []
+        )
 
     def step(
         self,

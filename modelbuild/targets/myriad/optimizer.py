@@ -9,8 +9,8 @@ from rich import filesize
 from modelbuild.api.step import Job, Result
 from modelbuild.check.verify import compare, half_weights
 from modelbuild.engine.toolchains.invoke import ToolError, invoke
+from modelbuild.graph import static
 from modelbuild.targets.myriad import cpu, diagnose, ir10
-from modelbuild.targets.myriad.legalize import static
 from modelbuild.targets.myriad.network import TOOLCHAIN, prepare
 
 

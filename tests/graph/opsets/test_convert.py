@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 from modelbuild.api.errors import BuildError
-from modelbuild.graph import interface, shapes, walk
+from modelbuild.graph import interface, schemas, shapes, walk
 from modelbuild.graph.opsets import registry, versions
 from modelbuild.graph.opsets.convert import to_opset
 from modelbuild.graph.run import Session
@@ -94,7 +94,7 @@ def test_tables_and_rules_name_only_versions_that_exist():
         (op, v) for table in (versions.SAME, versions.WIDER) for v, ops in table.items() for op in ops.split()
     ]
     assert [
-        (op, v) for op, v in [*tables, *registry.DOWN, *registry.UP] if v not in versions.history()[op]
+        (op, v) for op, v in [*tables, *registry.DOWN, *registry.UP] if v not in schemas.history()[op]
     ] == []
     assert len(set(tables)) == len(tables)
 
@@ -103,7 +103,7 @@ def test_versions_listed_as_equal_keep_their_defaults():
     for table in (versions.SAME, versions.WIDER):
         for version, names in table.items():
             for op in names.split():
-                old, new = versions.defaults(op, version - 1), versions.defaults(op, version)
+                old, new = schemas.defaults(op, version - 1), schemas.defaults(op, version)
                 if (op, version) not in registry.UP:
                     assert old.items() <= new.items(), (op, version)
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+from modelbuild.graph import einsum
 from modelbuild.graph.edit import Editor
-from modelbuild.graph.opsets import einsum
 from modelbuild.graph.opsets.convert import to_opset
 from modelbuild.graph.run import Session
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from modelbuild.api.lazy import np
-from modelbuild.graph.opsets.node import END, Node
-from modelbuild.graph.opsets.registry import Results, down
-from modelbuild.graph.opsets.writer import Writer
+from modelbuild.graph.nodes import END, Node
+from modelbuild.graph.opsets.registry import down
+from modelbuild.graph.rewriter import Results, Rewriter
 
 
 @down("Shape", 15)
-def part_of_shape(node: Node, b: Writer) -> Results:
+def part_of_shape(node: Node, b: Rewriter) -> Results:
     (shape,) = b.keep(node, start=None, end=None)
     if not node["start"] and node["end"] is None:
         return shape
@@ -17,7 +17,7 @@ def part_of_shape(node: Node, b: Writer) -> Results:
 
 
 @down("Reshape", 14)
-def reshape_without_allowzero(node: Node, b: Writer) -> Results:
+def reshape_without_allowzero(node: Node, b: Rewriter) -> Results:
     """Before 14, a 0 in the shape copies the input's size. That matters only for an empty tensor.
 
     1. A constant shape with a 0 gives an empty constant.
@@ -26,7 +26,7 @@ def reshape_without_allowzero(node: Node, b: Writer) -> Results:
     """
     data, shape = node.inputs
     if node["allowzero"] and shape.value is not None and 0 in shape.value:
-        return b.constant(np.zeros(shape.value, data.dtype))
+        return b.tensor(np.zeros(shape.value, data.elem_type))
     is_filled = data.shape is not None and all(
         dim > 0 if isinstance(dim, int) else dim in b.input_dims for dim in data.shape
     )
@@ -36,7 +36,7 @@ def reshape_without_allowzero(node: Node, b: Writer) -> Results:
 
 
 @down("DepthToSpace", 11)
-def depth_to_space_without_mode(node: Node, b: Writer) -> Results:
+def depth_to_space_without_mode(node: Node, b: Rewriter) -> Results:
     """CRD is DCR with the channels in another order."""
     x, cell = node.inputs[0], node["blocksize"] ** 2
     if node["mode"] == "CRD":
@@ -45,7 +45,7 @@ def depth_to_space_without_mode(node: Node, b: Writer) -> Results:
 
 
 @down("Col2Im", 18)
-def col2im(node: Node, b: Writer) -> Results:
+def col2im(node: Node, b: Rewriter) -> Results:
     """A transposed convolution in which each channel's kernel marks its own place in the block."""
     x = node.inputs[0]
     image, block = node.inputs[1].required("image_shape"), node.inputs[2].required("block_shape")
@@ -54,7 +54,7 @@ def col2im(node: Node, b: Writer) -> Results:
     pads = node["pads"] or [0] * 2 * rank
     steps, spare = np.divmod(image + pads[:rank] + pads[rank:] - (block - 1) * dilations - 1, strides)
     channels = x.size(1) // cell
-    kernels = np.tile(np.eye(cell, dtype=x.dtype), (channels, 1)).reshape(-1, 1, *block)
+    kernels = np.tile(np.eye(cell, dtype=x.elem_type), (channels, 1)).reshape(-1, 1, *block)
     return b.op(
         "ConvTranspose",
         b.op("Reshape", x, [0, 0, *(steps + 1)]),

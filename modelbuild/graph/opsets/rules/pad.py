@@ -5,19 +5,19 @@ from __future__ import annotations
 from typing import Any
 
 from modelbuild.api.lazy import np
-from modelbuild.graph.opsets.node import END, Node, Tensor
-from modelbuild.graph.opsets.registry import Results, down, up
-from modelbuild.graph.opsets.writer import Writer
+from modelbuild.graph.nodes import END, Node, Tensor
+from modelbuild.graph.opsets.registry import down, up
+from modelbuild.graph.rewriter import Results, Rewriter
 
 
-def spread(b: Writer, values: Tensor, axes: list[int], defaults: Any) -> Tensor:
+def spread(b: Rewriter, values: Tensor, axes: list[int], defaults: Any) -> Tensor:
     """The vector `defaults`, with `values` at the places `axes`."""
     count = len(defaults) if isinstance(defaults, list | np.ndarray) else defaults.size(0)
     order = [count + axes.index(place) if place in axes else place for place in range(count)]
     return b.op("Gather", b.op("Concat", defaults, values, axis=0), order)
 
 
-def _all_pads(node: Node, b: Writer) -> Tensor:
+def _all_pads(node: Node, b: Rewriter) -> Tensor:
     """The pads before and after every axis."""
     if (axes := node.integers("axes", 3)) is None:
         return node.inputs[1]
@@ -27,7 +27,7 @@ def _all_pads(node: Node, b: Writer) -> Tensor:
 
 
 @down("Pad", 19)
-def pad_without_wrap(node: Node, b: Writer) -> Results:
+def pad_without_wrap(node: Node, b: Rewriter) -> Results:
     if node["mode"] != "wrap":
         return b.keep(node)
     x, pads = node.inputs[0], _all_pads(node, b).required("pads").reshape(2, -1)
@@ -46,17 +46,17 @@ def pad_without_wrap(node: Node, b: Writer) -> Results:
 
 
 @down("Pad", 18)
-def pad_every_axis(node: Node, b: Writer) -> Results:
+def pad_every_axis(node: Node, b: Rewriter) -> Results:
     return b.keep(node, [node.inputs[0], _all_pads(node, b), node.input(2)])
 
 
 @down("Pad", 11)
-def pads_to_attributes(node: Node, b: Writer) -> Results:
+def pads_to_attributes(node: Node, b: Rewriter) -> Results:
     fill = node.input(2)
     value = fill and float(fill.required("constant_value").item())
     return b.keep(node, node.inputs[:1], pads=node.integers("pads", 1), value=value)
 
 
 @up("Pad", 11)
-def pads_to_inputs(node: Node, b: Writer) -> Results:
+def pads_to_inputs(node: Node, b: Rewriter) -> Results:
     return b.keep(node, [node.inputs[0], node["pads"], node["value"] or None], pads=None, value=None)

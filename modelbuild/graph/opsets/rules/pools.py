@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import reduce
 
 from modelbuild.api.lazy import np
-from modelbuild.graph.opsets.node import Node, Refusal, Tensor
-from modelbuild.graph.opsets.registry import Results, down, up
-from modelbuild.graph.opsets.writer import Writer
+from modelbuild.graph.nodes import Node, Tensor, Unsupported
+from modelbuild.graph.opsets.registry import down, up
+from modelbuild.graph.rewriter import Results, Rewriter
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def _is_dilated(node: Node) -> bool:
 
 @down("AveragePool LpPool MaxPool", 22)
 @up("AveragePool LpPool MaxPool", 22)
-def without_window_in_padding(node: Node, b: Writer) -> Results:
+def without_window_in_padding(node: Node, b: Rewriter) -> Results:
     """From 22, ceil_mode adds no window that starts past the input. Trim what such a window would read."""
     if not node["ceil_mode"] or all(
         after + stride - 1 <= (kernel - 1) * dilation
@@ -77,7 +77,7 @@ def without_window_in_padding(node: Node, b: Writer) -> Results:
     for index, axis in enumerate(axes, 2):
         if axis.reach < 0:
             if node.needs(1):
-                raise Refusal("its indices are read, and its last window starts past the input")
+                raise Unsupported("its indices are read, and its last window starts past the input")
             x = b.op("Slice", x, [0], [axis.reach], [index])
     pads = [axis.before for axis in axes] + [min(axis.after, max(axis.reach, 0)) for axis in axes]
     return b.keep(node, [x], pads=pads, auto_pad=None)
@@ -88,11 +88,11 @@ def _covering_pads(axes: list[_Axis]) -> list[int]:
     return [axis.before for axis in axes] + [max(axis.reach, 0) for axis in axes]
 
 
-def _window_sums(node: Node, b: Writer, x: Tensor) -> Tensor:
+def _window_sums(node: Node, b: Rewriter, x: Tensor) -> Tensor:
     return b.op(
         "Conv",
         x,
-        np.ones((x.size(1), 1, *node["kernel_shape"]), x.dtype),
+        np.ones((x.size(1), 1, *node["kernel_shape"]), x.elem_type),
         group=x.size(1),
         kernel_shape=node["kernel_shape"],
         strides=node["strides"],
@@ -101,19 +101,19 @@ def _window_sums(node: Node, b: Writer, x: Tensor) -> Tensor:
     )
 
 
-def _average_by_conv(node: Node, b: Writer) -> Tensor:
+def _average_by_conv(node: Node, b: Rewriter) -> Tensor:
     x = node.inputs[0]
     taps = reduce(np.multiply.outer, [axis.taps(node["count_include_pad"]) for axis in _axes(node)])
-    return _window_sums(node, b, x) / np.maximum(taps, 1).astype(x.dtype)
+    return _window_sums(node, b, x) / np.maximum(taps, 1).astype(x.elem_type)
 
 
 @down("AveragePool", 19)
-def average_pool_without_dilations(node: Node, b: Writer) -> Results:
+def average_pool_without_dilations(node: Node, b: Rewriter) -> Results:
     return _average_by_conv(node, b) if _is_dilated(node) else b.keep(node, dilations=None)
 
 
 @down("LpPool", 18)
-def lp_pool_without_dilations(node: Node, b: Writer) -> Results:
+def lp_pool_without_dilations(node: Node, b: Rewriter) -> Results:
     if not _is_dilated(node) and not node["ceil_mode"]:
         return b.keep(node, dilations=None, ceil_mode=None)
     powers = b.op("Pow", b.op("Abs", node.inputs[0]), node["p"])
@@ -121,9 +121,9 @@ def lp_pool_without_dilations(node: Node, b: Writer) -> Results:
 
 
 @down("AveragePool MaxPool", 10)
-def ceil_mode_to_pads(node: Node, b: Writer) -> Results:
+def ceil_mode_to_pads(node: Node, b: Rewriter) -> Results:
     if _is_dilated(node):
-        raise Refusal("dilations need opset 10")
+        raise Unsupported("dilations need opset 10")
     if not node["ceil_mode"]:
         return b.keep(node, ceil_mode=None, dilations=None)
     if node["count_include_pad"]:

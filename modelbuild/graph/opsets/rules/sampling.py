@@ -7,30 +7,30 @@ from functools import reduce
 from typing import Any
 
 from modelbuild.api.lazy import np
+from modelbuild.graph.nodes import Node, Tensor, Unsupported
 from modelbuild.graph.opsets import resample
-from modelbuild.graph.opsets.node import Node, Refusal, Tensor
-from modelbuild.graph.opsets.registry import Results, down, up
-from modelbuild.graph.opsets.writer import Writer
+from modelbuild.graph.opsets.registry import down, up
+from modelbuild.graph.rewriter import Results, Rewriter
 
 _NEW_MODES = {"bilinear": "linear", "bicubic": "cubic"}
 _OLD_MODES = {new: old for old, new in _NEW_MODES.items()}
 
 
 @down("RoiAlign", 16)
-def roi_align_without_shift(node: Node, b: Writer) -> Results:
+def roi_align_without_shift(node: Node, b: Rewriter) -> Results:
     if node["coordinate_transformation_mode"] == "half_pixel":
         # Shifting the boxes is not enough: the older operator also widens each to a whole pixel.
-        raise Refusal("half_pixel coordinates need opset 16")
+        raise Unsupported("half_pixel coordinates need opset 16")
     return b.keep(node, coordinate_transformation_mode=None)
 
 
 @up("RoiAlign", 16)
-def roi_align_as_before(node: Node, b: Writer) -> Results:
+def roi_align_as_before(node: Node, b: Rewriter) -> Results:
     return b.keep(node, coordinate_transformation_mode="output_half_pixel")
 
 
 @down("AffineGrid", 20)
-def affine_grid(node: Node, b: Writer) -> Results:
+def affine_grid(node: Node, b: Rewriter) -> Results:
     """Each column of `theta` times the coordinates along its axis, summed by broadcasting."""
     theta, size = node.inputs
     spatial = size.size(0) - 2 if size.fixed(0) else theta.size(1)
@@ -40,34 +40,34 @@ def affine_grid(node: Node, b: Writer) -> Results:
         count = b.cast(b.op("Gather", size, np.int64(spatial + 1 - index)), np.float32)
         span = b.op("Max", count - 1, 1) if node["align_corners"] else count
         at = (b.op("Range", 0, count, 1) * 2 + int(not node["align_corners"])) / span - 1
-        at = b.op("Reshape", b.cast(at, theta.dtype), [-1] + [1] * (index + 1))
+        at = b.op("Reshape", b.cast(at, theta.elem_type), [-1] + [1] * (index + 1))
         grid = grid + b.op("Gather", columns, np.int64(index), axis=-1) * at
     return grid
 
 
 @up("GridSample", 20)
-def grid_sample_with_new_modes(node: Node, b: Writer) -> Results:
+def grid_sample_with_new_modes(node: Node, b: Rewriter) -> Results:
     return b.keep(node, mode=_NEW_MODES.get(node["mode"], node["mode"]))
 
 
 @down("GridSample", 20)
-def grid_sample_with_old_modes(node: Node, b: Writer) -> Results:
+def grid_sample_with_old_modes(node: Node, b: Rewriter) -> Results:
     if any(each.shape and each.rank == 4 for each in node.inputs):
         return b.keep(node, mode=_OLD_MODES.get(node["mode"], node["mode"]))
     return grid_sample_by_gathers(node, b)
 
 
 @down("GridSample", 16)
-def grid_sample_by_gathers(node: Node, b: Writer) -> Results:
+def grid_sample_by_gathers(node: Node, b: Rewriter) -> Results:
     """One GatherElements on the flattened image for each corner around the points, and their weighted sum."""
     x, grid = node.inputs
     spatial = 2 if node.opset < 20 else grid.rank - 2
-    if x.dtype.kind != "f":
-        raise Refusal(f"it samples {x.dtype}")
+    if x.kind != "f":
+        raise Unsupported(f"it samples {x.elem_type}")
     # In float16, a coordinate past 1024 has no fraction left.
-    real = np.promote_types(grid.dtype, np.float32)
+    real = np.promote_types(grid.elem_type, np.float32)
     points = b.op("Reshape", b.cast(grid, real), [0, 1, -1, spatial])
-    taps, stride = [], b.constant(1, np.int64)
+    taps, stride = [], b.tensor(1, np.int64)
     for index in range(spatial):
         size = b.dim(x, spatial + 1 - index)
         along = _taps(node, b, b.op("Gather", points, np.int64(index), axis=3), b.cast(size, real))
@@ -80,12 +80,12 @@ def grid_sample_by_gathers(node: Node, b: Writer) -> Results:
         place = reduce(Tensor.__add__, [place for place, _ in corner])
         term = b.op("GatherElements", flat, b.op("Expand", place, channels), axis=2)
         weights = [weight for _, weight in corner if weight]
-        terms.append(term * b.cast(reduce(Tensor.__mul__, weights), x.dtype) if weights else term)
+        terms.append(term * b.cast(reduce(Tensor.__mul__, weights), x.elem_type) if weights else term)
     shape = b.op("Concat", [0, 0], b.dims(grid, *range(1, spatial + 1)), axis=0)
     return b.op("Reshape", reduce(Tensor.__add__, terms), shape)
 
 
-def _taps(node: Node, b: Writer, coordinate: Tensor, size: Tensor) -> list[tuple[Tensor, Tensor | None]]:
+def _taps(node: Node, b: Rewriter, coordinate: Tensor, size: Tensor) -> list[tuple[Tensor, Tensor | None]]:
     """Along one axis: the index of each element that a point reads, and its weight unless that is 1."""
     last, mode = size - 1, _NEW_MODES.get(node["mode"], node["mode"])
     at = (coordinate + 1) * (last / 2) if node["align_corners"] else ((coordinate + 1) * size - 1) / 2
@@ -106,13 +106,13 @@ def _taps(node: Node, b: Writer, coordinate: Tensor, size: Tensor) -> list[tuple
             place = _reflected(node, b, place, size)
         clipped = b.op("Clip", place, 0, last)
         if node["padding_mode"] == "zeros":
-            inside = b.cast(b.op("Equal", clipped, place), at.dtype)
+            inside = b.cast(b.op("Equal", clipped, place), at.elem_type)
             weight = weight * inside if weight else inside
         taps.append((b.cast(clipped, np.int64), weight))
     return taps
 
 
-def _reflected(node: Node, b: Writer, at: Tensor, size: Tensor) -> Tensor:
+def _reflected(node: Node, b: Rewriter, at: Tensor, size: Tensor) -> Tensor:
     """Folded into the image at the centres of its outer pixels, or at their edges."""
     low, span = (0.0, b.op("Max", size - 1, 1)) if node["align_corners"] else (-0.5, size)
     period, offset = span * 2, at - low

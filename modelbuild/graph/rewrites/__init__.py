@@ -1,0 +1,20 @@
+"""The rewrites that any target can ask for, by the operators and forms that it lacks."""
+
+from modelbuild.graph.rewriter import declared_in
+from modelbuild.graph.rewrites import (
+    cleanup,
+    control_flow,
+    convolutions,
+    elementwise,
+    indexing,
+    logic,
+    products,
+    recurrent,
+    reductions,
+    trigonometry,
+)
+
+ALWAYS = declared_in(cleanup, control_flow)
+SHARED = declared_in(
+    convolutions, elementwise, indexing, logic, products, recurrent, reductions, trigonometry
+)

@@ -1,0 +1,102 @@
+"""Activations and other elementwise functions, in simpler operators."""
+
+from __future__ import annotations
+
+import math
+
+from modelbuild.api.lazy import np
+from modelbuild.graph.nodes import Node, Tensor
+from modelbuild.graph.opsets.rules import quantize
+from modelbuild.graph.rewriter import Results, Rewriter, rewrite
+
+ALPHA, GAMMA = 1.6732632423543772, 1.0507009873554805
+
+
+@rewrite("Abs", "ReduceL1", "Softsign")
+def absolute(node: Node, b: Rewriter) -> Results:
+    """Abs becomes Max(x, -x), also within Softsign and ReduceL1."""
+    x = node.inputs[0]
+    if node.op == "ReduceL1" and not node.axes:
+        return b.op("Abs", x)
+    magnitude = b.op("Max", x, b.op("Neg", x))
+    if node.op == "Softsign":
+        return x / (magnitude + 1)
+    return (
+        b.op("ReduceSum", magnitude, axes=node.integers("axes", 1), keepdims=node.attrs.get("keepdims"))
+        if node.op == "ReduceL1"
+        else magnitude
+    )
+
+
+@rewrite("HardSigmoid")
+def hard_sigmoid(node: Node, b: Rewriter) -> Results:
+    """HardSigmoid becomes a Clip; within a hard swish, in the form that the compiler fuses into one stage."""
+    x = node.inputs[0]
+    alpha, beta = node.attrs.get("alpha", 0.2), node.attrs.get("beta", 0.5)
+    gates_itself = any(
+        reader.op == "Mul" and reader.inputs[0].shape == reader.inputs[1].shape
+        for reader in node.outputs[0].outputs
+    )
+    if gates_itself and math.isclose(alpha, 1 / 6, rel_tol=1e-6) and beta == 0.5:
+        return b.op("Clip", x + 3, 0, 6) / 6
+    return b.op("Clip", x * alpha + beta, 0, 1)
+
+
+@rewrite("Selu")
+def selu(node: Node, b: Rewriter) -> Results:
+    """Selu becomes gamma * Elu."""
+    elu = b.op("Elu", node.inputs[0], alpha=node.attrs.get("alpha", ALPHA))
+    return elu * node.attrs.get("gamma", GAMMA)
+
+
+@rewrite("Sign")
+def sign(node: Node, b: Rewriter) -> Results:
+    """Sign becomes (x > 0) - (x < 0), or a clamp for integers."""
+    x = node.inputs[0]
+    if x.kind != "f":
+        return b.op("Clip", x, -1, 1)
+    return b.cast(b.op("Greater", x, 0), x.dtype) - b.cast(b.op("Less", x, 0), x.dtype)
+
+
+@rewrite("Mod")
+def modulo(node: Node, b: Rewriter) -> Results:
+    """Mod becomes a division, a product and a difference."""
+    x, divisor = node.inputs
+    if node.attrs.get("fmod"):
+        return b.op("Sign", x) * _remainder(b, b.op("Abs", x), b.op("Abs", divisor))
+    # The second dividend has the divisor's sign, so it does not matter which way the device rounds.
+    return _remainder(b, _remainder(b, x, divisor) + divisor, divisor)
+
+
+def _remainder(b: Rewriter, x: Tensor, divisor: Tensor) -> Tensor:
+    quotient = x / divisor
+    return x - (b.op("Floor", quotient) if x.kind == "f" else quotient) * divisor
+
+
+@rewrite("PRelu:broadcast")
+def prelu(node: Node, b: Rewriter) -> Results:
+    """A PRelu whose slope is not one for each channel becomes Relu(x) + slope * Min(x, 0).
+
+    Some tools apply any slope along the channels, whichever way ONNX broadcasts it.
+    """
+    x, slope = node.inputs
+    aligned = [1] * (len(x.shape) - len(slope.shape)) + list(slope.shape)
+    is_per_channel = len(x.shape) in (2, 4) and math.prod(aligned) == aligned[1]
+    if slope.value is not None and (is_per_channel or math.prod(aligned) == 1):
+        return None
+    return b.op("Relu", x) + b.op("Min", x, 0) * slope
+
+
+@rewrite("DequantizeLinear", "QuantizeLinear")
+def quantization(node: Node, b: Rewriter) -> Results:
+    """QuantizeLinear and DequantizeLinear become the float arithmetic that they stand for."""
+    x, scale = node.inputs[:2]
+    zero = node.input(2)
+    if not scale.is_static or math.prod(scale.shape) > 1:
+        return None if node["block_size"] else quantize.without_axis(node, b)
+    offset = 0 if zero is None else b.cast(zero, scale.dtype)
+    if node.op == "DequantizeLinear":
+        return (b.cast(x, scale.dtype) - offset) * scale
+    limits = np.iinfo(node.outputs[0].dtype)
+    levels = b.op("Clip", b.op("Round", x / scale) + offset, limits.min, limits.max)
+    return b.cast(levels, node.outputs[0].dtype)

@@ -1,0 +1,98 @@
+"""Gathers and scatters."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from modelbuild.api.lazy import np
+from modelbuild.graph.nodes import Node, Tensor
+from modelbuild.graph.rewriter import Results, Rewriter, rewrite
+
+REDUCTIONS = {"add": "Add", "max": "Max", "min": "Min", "mul": "Mul"}
+
+
+@rewrite("Gather:negative", "GatherElements:negative", "GatherND:negative")
+def negative_index(node: Node, b: Rewriter) -> Results:
+    """A constant index that counts from the end is counted from the start."""
+    x, indices = node.inputs[0], node.inputs[1].value
+    if indices is None or not (indices < 0).any():
+        return None
+    if node.op == "GatherND":
+        sizes = x.shape[node.attrs.get("batch_dims", 0) :][: indices.shape[-1]]
+    else:
+        sizes = x.shape[node.attrs.get("axis", 0)]
+    return b.like(node, x, np.asarray(indices % sizes, np.int64))
+
+
+@rewrite("ScatterElements:reduction", "ScatterND", early=True)
+def scatter(node: Node, b: Rewriter) -> Results:
+    """ScatterND, which slice assignment exports as, becomes Concat and Gather; so does a reducing scatter.
+
+    1. Constant indices that pick whole slices along one axis gather along that axis.
+    2. Other constant indices gather from the flattened data.
+    3. ScatterND with computed indices becomes ScatterElements, unless it reduces.
+    """
+    data, indices, updates = node.inputs
+    combine = REDUCTIONS.get(node.attrs.get("reduction", "none"))
+    places = indices.value
+    if places is None:
+        return _computed(b, data, indices, updates) if node.op == "ScatterND" and not combine else None
+    if node.op == "ScatterElements":
+        if not combine and (places >= 0).all():
+            return None
+        grid = np.indices(places.shape)
+        grid[node.attrs.get("axis", 0)] = places
+        places = np.moveaxis(grid, 0, -1)
+    indexed = data.shape[: places.shape[-1]]
+    places = places.reshape(-1, len(indexed)) % indexed
+    if (found := _slices(places, indexed)) is not None:
+        axis, chosen = found
+        target = data
+    else:
+        axis, chosen = 0, np.ravel_multi_index(tuple(places.T), indexed)
+        target = b.reshape(data, [math.prod(indexed), -1])
+    updates = b.reshape(updates, [*target.shape[:axis], len(chosen), *target.shape[axis + 1 :]])
+    return b.reshape(_assign(b, target, updates, chosen, axis, combine), data.shape)
+
+
+def _slices(places: np.ndarray, sizes: Sequence[int]) -> tuple[int, np.ndarray] | None:
+    """The axis and the positions on it, if `places` lists just those whole slices, in order."""
+    for axis in range(len(sizes)):
+        others = math.prod(sizes) // sizes[axis]
+        if len(places) % others == 0:
+            shape = [*sizes[:axis], len(places) // others, *sizes[axis + 1 :]]
+            chosen = np.moveaxis(places[:, axis].reshape(shape), axis, -1).reshape(others, -1)[0]
+            grid = np.indices(shape)
+            grid[axis] = chosen[grid[axis]]
+            if np.array_equal(grid.reshape(len(sizes), -1).T, places):
+                return axis, chosen
+    return None
+
+
+def _assign(
+    b: Rewriter, data: Tensor, updates: Tensor, chosen: np.ndarray, axis: int, combine: str | None
+) -> Tensor:
+    size, pending = data.shape[axis], np.arange(len(chosen))
+    while len(pending):
+        # An assignment takes one round. A reduction takes one for each time that a position repeats.
+        now = pending[np.sort(np.unique(chosen[pending], return_index=True)[1])] if combine else pending
+        fresh = updates
+        if combine:
+            fresh = b.op(combine, b.gather(data, chosen[now], axis), b.gather(updates, now, axis))
+        sources = np.arange(size)
+        sources[chosen[now]] = size + np.arange(len(now))
+        data = b.gather(b.concat([data, fresh], axis), sources, axis)
+        pending = np.setdiff1d(pending, now)
+    return data
+
+
+def _computed(b: Rewriter, data: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    depth = indices.shape[-1]
+    columns = b.reshape(indices, [-1, depth])
+    flat = b.slice(columns, 1, 0, 1)
+    for axis in range(1, depth):
+        flat = flat * data.shape[axis] + b.slice(columns, 1, axis, axis + 1)
+    rows = b.reshape(updates, [columns.shape[0], -1])
+    table = b.reshape(data, [-1, rows.shape[1]])
+    return b.reshape(b.op("ScatterElements", table, b.expand(flat, rows.shape), rows, axis=0), data.shape)

@@ -1,0 +1,50 @@
+"""The `legalize` step, which comes before both the Myriad compiler and Model Optimizer."""
+
+from __future__ import annotations
+
+from modelbuild.api.lazy import onnx
+from modelbuild.api.step import Job, Output, Result, Step
+from modelbuild.check.diff.explain import first_divergence
+from modelbuild.check.verify import compare, conversion, samples, seeded
+from modelbuild.graph import files, interface
+from modelbuild.graph.lower import Lowered, lower
+from modelbuild.graph.run import Session
+from modelbuild.targets.myriad.rewrites import LACKS, REWRITES
+
+OPSET = 12
+"""The last in which axes and split sizes are attributes, which is all that the 2021.4 tools read rightly."""
+
+
+def legalize(model: onnx.ModelProto) -> Lowered:
+    """What no rewrite knows is left in the graph, for the compiler's diagnosis to name."""
+    return lower(model, lacks=LACKS, opset=OPSET, static=True, rewrites=REWRITES)
+
+
+def step(model: Output, reference: Output, tolerance: float | None) -> Step:
+    """Its output is model.onnx, with static shapes and the inputs and outputs of `model`."""
+    return Step(
+        name="legalize",
+        function=run,
+        key=("targets",),
+        options={"tolerance": tolerance},
+        inputs={"model": model, "reference": reference},
+        tools=("numpy", "onnx", "onnx-graphsurgeon", "onnxruntime"),
+    )
+
+
+def run(job: Job) -> Result:
+    legal = legalize(files.load(job.inputs["model"]))
+    files.save(legal.model, job.out)
+    if not legal.rewrites and legal.source_opset in (11, OPSET):
+        # The steps that follow run this very arithmetic against the same reference.
+        return Result("nothing to rewrite", legal.batch_notes, facts=legal.facts)
+
+    ports = interface.inputs(legal.model)
+    cases = [sample for sample in samples.stream(job.inputs["reference"]) if sample.fits(ports)]
+    # The recipe's own samples may all have a batch other than 1.
+    cases = cases or seeded.record(Session(job.inputs["model"]), ports)
+    tolerance = compare.FP16 if compare.computes_in_fp16(legal.model) else compare.FP32
+    with first_divergence(job.inputs["model"], job.out):
+        run_legal, asked = Session(job.out), job.options["tolerance"]
+        figures = conversion.check(run_legal, cases, legal.model, tolerance, "legalisation", asked)
+    return Result(f"{legal.summary}; {compare.verdict(figures)}", legal.batch_notes, [], figures, legal.facts)
