@@ -17,7 +17,7 @@ SHOWN = 8
 
 
 @dataclass(frozen=True)
-class Tensor(Port):
+class TensorInfo(Port):
     """A tensor as a node reads or writes it. An absent optional input has no name."""
 
     constant: bool = False
@@ -30,8 +30,8 @@ class Tensor(Port):
 class Node:
     name: str
     op: str
-    inputs: list[Tensor]
-    outputs: list[Tensor]
+    inputs: list[TensorInfo]
+    outputs: list[TensorInfo]
     attributes: dict[str, Any]
     within: str | None = None
     """The subgraph or function that holds it."""

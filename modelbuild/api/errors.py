@@ -19,6 +19,10 @@ class Stopped(BuildError):
     """Work that ends because of a failure or an interrupt that has been reported already."""
 
 
+class Unsupported(BuildError):
+    """A model cannot be read or run here, though nothing is wrong with it."""
+
+
 def closest(name: str, candidates: Iterable[str]) -> str:
     """A sentence that offers the nearest spellings or, when none is near, lists what there is."""
     import difflib

@@ -130,6 +130,9 @@ class _OrOne:
         return {"anyOf": [as_list["items"], as_list]}
 
 
+Seconds = Annotated[float, Field(gt=0, le=86_400)]
+TIMEOUT = 600.0
+"""The seconds after which a tool is stopped, by default."""
 Many = Annotated[list[T], BeforeValidator(_as_list), _OrOne()]
 """A list, of which one item may be written alone."""
 Plain = Annotated[JsonValue, BeforeValidator(plain)]

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol
 
-import numpy as np
-
-from modelbuild.api.port import Port
+from modelbuild.api.lazy import np
 
 INPUT = "input"
 CONSTANT = "constant"
 
-# Operators by their part in the comparison, under the names that the four formats give them.
+# Operators by their part in the comparison, under the names that the formats give them.
 SHAPES = {"shape", "shapeof", "size"}
 COPIES = {"cast", "convert", "identity", "transpose", "quantize", "dequantize", "quantizelinear"}
 COPIES |= {"dequantizelinear", "fakequant", "fakequantize"}
@@ -131,18 +128,3 @@ class Trace:
     @property
     def weights(self) -> list[Tensor]:
         return list(dict.fromkeys(weights for tensor in self.activations for weights in tensor.weights))
-
-
-@dataclass(frozen=True)
-class Input:
-    port: Port
-    grid: Grid | None = None
-
-
-class Model(Protocol):
-    """What each file format provides."""
-
-    inputs: list[Input]
-
-    def trace(self, values: Iterable[np.ndarray]) -> Trace:
-        """Run on one value for each input. The trace lists the inputs in the same order."""

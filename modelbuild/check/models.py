@@ -1,34 +1,27 @@
-"""Opening a model by its file's suffix."""
+"""Opening a model file of any format that a target or a source knows."""
 
-from collections.abc import Callable
 from pathlib import Path
 
-from onnx import ModelProto
-
 from modelbuild.api.errors import BuildError, listed
-from modelbuild.api.trace import Model
-from modelbuild.graph import model as onnx
-from modelbuild.sources.tensorflow import model as tensorflow
-from modelbuild.targets.openvino import model as openvino
-from modelbuild.targets.tflite import model as tflite
+from modelbuild.api.model import Model
+from modelbuild.engine import plugins
 
-FORMATS: dict[str, Callable[[Path], Model]] = {
-    ".onnx": onnx.OnnxModel,
-    ".pb": tensorflow.FrozenGraph,
-    ".tflite": tflite.TfliteModel,
-    ".xml": openvino.IrModel,
-}
+SAVED_MODEL = "saved_model.pb"
 
 
-def open_model(path: Path | ModelProto) -> Model:
-    """The model in a file, in a step's folder or in memory."""
-    if not isinstance(path, Path) or path.is_dir():
-        return onnx.OnnxModel(path)
-    suffix = path.suffix.lower()
-    if suffix not in FORMATS:
-        advice = " A blob runs only on a device: build with `keep_ir: true`, and give NAME.myriad.xml."
-        raise BuildError(
-            f"{path.name} cannot be compared: give one of {listed(FORMATS)}."
-            + (advice if suffix.endswith("blob") else "")
-        )
-    return FORMATS[suffix](path)
+def formats() -> dict[str, type[Model]]:
+    """By suffix. This imports every plugin, so it is for commands, not for builds."""
+    owners = (*plugins.loadable("sources").values(), *plugins.loadable("targets").values())
+    return {suffix: model for owner in owners for model in owner.formats for suffix in model.suffixes}
+
+
+def open_model(path: Path) -> Model:
+    """`path` may be the folder of a SavedModel."""
+    if (path / SAVED_MODEL).is_file():
+        path = path / SAVED_MODEL
+    known = formats()
+    if fitting := [suffix for suffix in known if path.name.lower().endswith(suffix)]:
+        return known[max(fitting, key=len)](path)
+    if path.is_dir():
+        raise BuildError(f"{path} is a folder with no {SAVED_MODEL}. Name a model's file.")
+    raise BuildError(f"{path.name} is of no kind that can be read: give one of {listed(sorted(known), 30)}.")

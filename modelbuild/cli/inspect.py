@@ -37,10 +37,10 @@ def command(
     the folder of a SavedModel. Nothing is run.
     """
     from modelbuild.api import description
+    from modelbuild.check.models import open_model
     from modelbuild.cli.describe import tensorrt, text
-    from modelbuild.cli.describe.any import describe
 
-    model = describe(path_of(subject, step))
+    model = open_model(path_of(subject, step)).describe()
     nodes = model.select(ops, names) if all_nodes or ops or names else None
     traps = tensorrt.check(model) if runtime else None
     if as_json:

@@ -22,11 +22,10 @@ def command(name: str, source: Path) -> None:
 
     The draft builds as it is. It guesses no colour order, mean or std: those are left as comments.
     """
+    from modelbuild.check.models import SAVED_MODEL, open_model
     from modelbuild.cli.describe import draft
-    from modelbuild.cli.describe.any import describe
     from modelbuild.engine.store import layout
     from modelbuild.recipe import names
-    from modelbuild.sources.tensorflow import graphdef
 
     names.check(name)
     root = layout.project_root()
@@ -39,8 +38,8 @@ def command(name: str, source: Path) -> None:
             f"a torch model records no inputs, so nothing can be drafted from {source.name}. "
             "Write a recipe with `source.torch` and `export.inputs`."
         )
-    source = source.parent if source.name == graphdef.SAVED_MODEL else source
-    text = draft.recipe(describe(source), Path(os.path.relpath(source, recipes)).as_posix())
+    source = source.parent if source.name == SAVED_MODEL else source
+    text = draft.recipe(open_model(source).describe(), Path(os.path.relpath(source, recipes)).as_posix())
     file = recipes / f"{name}.yaml"
     recipes.mkdir(exist_ok=True)
     file.write_text(text, encoding="utf-8")

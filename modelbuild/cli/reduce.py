@@ -8,13 +8,11 @@ from pathlib import Path
 import click
 
 from modelbuild.api.errors import BuildError, closest, listed
-from modelbuild.api.step import Output
 from modelbuild.check.reduce import search, trial
 from modelbuild.check.verify import samples
 from modelbuild.cli.builds import results
 from modelbuild.engine.build.settings import Settings
 from modelbuild.graph import files
-from modelbuild.recipe.planner import Plan
 
 
 @click.command()
@@ -33,10 +31,7 @@ def command(name: str, output: Path, target: str | None) -> None:
         raise BuildError(f"there is no folder {output.parent} to write to.")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        plan = _fetch(name, folder)
-        if target and target not in plan.targets:
-            raise BuildError(f'{name} has no target "{target}". {closest(target, plan.targets)}')
-        reduced = _first_reduced(plan, [target] if target else list(plan.targets), folder)
+        reduced = _first_reduced(name, target, folder)
         if reduced is None:
             raise BuildError(f"{name} builds, so there is nothing to reduce.")
         if files.is_large(reduced.model):
@@ -47,8 +42,8 @@ def command(name: str, output: Path, target: str | None) -> None:
     click.echo(f"Wrote {output}: {nodes}.\nOn it, {reduced.failure.step} fails: {reduced.failure.message}")
 
 
-def _fetch(name: str, folder: Path) -> Plan:
-    """Build the recipe up to its targets, and link its graph and its reference samples into `folder`."""
+def _first_reduced(name: str, target: str | None, folder: Path) -> search.Reduced | None:
+    """Build the recipe up to its targets, and reduce for the first that fails."""
     with results.project_session(Settings()) as session:
         entries = session.catalog.select([name])
         if len(entries) != 1:
@@ -56,19 +51,22 @@ def _fetch(name: str, folder: Path) -> Plan:
         build = session.start(entries[0])
         if build is None:
             raise BuildError(f"{name} cannot be planned.")
-        for output in (build.plan.graphs["preprocess"], Output("reference")):
-            for file, path in build.files(output).items():
-                (folder / file).symlink_to(path.absolute())
-        return build.plan
-
-
-def _first_reduced(plan: Plan, targets: list[str], folder: Path) -> search.Reduced | None:
-    model, cases = files.load(folder), samples.load(folder)
-    for target in targets:
-        click.echo(f"Trying the target {target}.")
-        steps = trial.rewired([plan.steps[step] for step in plan.targets[target]], plan.graphs["preprocess"])
-        if reduced := search.reduce(
-            steps, model, cases, lambda count: click.echo(f"  fails; nodes: {count}")
-        ):
-            return reduced
+        targets = build.plan.targets
+        if target and target not in targets:
+            raise BuildError(f'{name} has no target "{target}". {closest(target, targets)}')
+        for kind in [target] if target else targets:
+            planned = targets[kind]
+            (own := folder / kind).mkdir()
+            for output in (planned.graph, planned.upstream.reference):
+                for file, path in build.files(output).items():
+                    (own / file).symlink_to(path.absolute())
+            click.echo(f"Trying the target {kind}.")
+            steps = trial.rewired(planned.steps, planned.graph, planned.upstream.model)
+            if reduced := search.reduce(
+                steps,
+                files.load(own),
+                samples.load(own),
+                lambda count: click.echo(f"  fails; nodes: {count}"),
+            ):
+                return reduced
     return None

@@ -22,17 +22,16 @@ def arguments(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def path_of(subject: str, step: str | None) -> Path:
     """A file wins over a recipe of the same name. A recipe is built as far as `step`."""
-    from modelbuild.cli.describe.any import FORMATS
+    from modelbuild.check.models import SAVED_MODEL, formats
     from modelbuild.graph import files
-    from modelbuild.sources.tensorflow import graphdef
 
     path = Path(subject)
     is_recipe_file = path.suffix.lower() in (".yaml", ".yml")
-    if not is_recipe_file and (path.is_file() or (path / graphdef.SAVED_MODEL).is_file()):
+    if not is_recipe_file and (path.is_file() or (path / SAVED_MODEL).is_file()):
         if step:
             raise BuildError(f"--step is for a recipe, and {subject} is a file.")
         return path
-    if not is_recipe_file and (path.name != subject or subject.lower().endswith(tuple(FORMATS))):
+    if not is_recipe_file and (path.name != subject or subject.lower().endswith(tuple(formats()))):
         raise BuildError(
             f"{subject} is a folder. Name a model in it." if path.is_dir() else f"there is no file {subject}."
         )

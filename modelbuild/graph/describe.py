@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import fnmatch
 import math
-import tempfile
 from collections import ChainMap
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from modelbuild.api.description import SHOWN, Description, Node, Tensor, elements
+from modelbuild.api.description import SHOWN, Description, Node, TensorInfo, elements
 from modelbuild.api.errors import BuildError
 from modelbuild.api.lazy import onnx
 from modelbuild.api.port import Port
-from modelbuild.engine import archives
 from modelbuild.graph import files, interface, shapes, walk
 
 
@@ -28,18 +25,6 @@ def describe(path: Path) -> Description:
         raise BuildError(
             f"{path.name} is damaged: one of its tensors or attributes cannot be read."
         ) from None
-
-
-def describe_archive(path: Path) -> Description:
-    """An archive of the ONNX Model Zoo."""
-    with tempfile.TemporaryDirectory() as folder:
-        names = archives.unpack(path, Path(folder))
-        models = [name for name in names if fnmatch.fnmatchcase(Path(name).name, "[!.]*.onnx")]
-        if len(models) != 1:
-            raise BuildError(
-                f"{path.name} holds {len(models)} ONNX files. Unpack it, and name the one to read."
-            )
-        return describe(Path(folder, models[0]))
 
 
 def _describe(model: onnx.ModelProto) -> Description:
@@ -67,16 +52,16 @@ def side_files(model: onnx.ModelProto) -> list[str]:
     return sorted(set(map(files.side_file_name, files.external_tensors(model))))
 
 
-def _nodes(graph: onnx.GraphProto, outer: ChainMap[str, Tensor], within: str | None) -> Iterator[Node]:
+def _nodes(graph: onnx.GraphProto, outer: ChainMap[str, TensorInfo], within: str | None) -> Iterator[Node]:
     scope = outer.new_child()
     for value in (*graph.input, *graph.value_info, *graph.output):
-        scope[value.name] = Tensor(**vars(Port.of(value)))
+        scope[value.name] = TensorInfo(**vars(Port.of(value)))
     scope.update((tensor.name, _constant(tensor)) for tensor in graph.initializer)
     for node in graph.node:
         if node.op_type == "Constant" and node.output and any(each.HasField("t") for each in node.attribute):
             scope[node.output[0]] = _constant(node.attribute[0].t, node.output[0])
         inputs, outputs = (
-            [scope.get(name) or Tensor(name, "unknown", None) for name in names]
+            [scope.get(name) or TensorInfo(name, "unknown", None) for name in names]
             for names in (node.input, node.output)
         )
         op = node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
@@ -87,11 +72,11 @@ def _nodes(graph: onnx.GraphProto, outer: ChainMap[str, Tensor], within: str | N
                 yield from _nodes(each.g, scope, f"{node.name or op}.{each.name}")
 
 
-def _constant(tensor: onnx.TensorProto, name: str | None = None) -> Tensor:
+def _constant(tensor: onnx.TensorProto, name: str | None = None) -> TensorInfo:
     dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)
     is_shown = math.prod(tensor.dims) <= SHOWN and dtype.kind in "biuf" and not tensor.external_data
     value = onnx.numpy_helper.to_array(tensor).tolist() if is_shown else None
-    return Tensor(tensor.name if name is None else name, dtype.name, list(tensor.dims), True, value)
+    return TensorInfo(tensor.name if name is None else name, dtype.name, list(tensor.dims), True, value)
 
 
 def _attribute(attribute: onnx.AttributeProto) -> Any:

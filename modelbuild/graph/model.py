@@ -1,13 +1,18 @@
-"""Tracing an ONNX model with onnxruntime. What happens inside a subgraph is not kept."""
+"""An ONNX file, run by onnxruntime. A trace does not keep what happens inside a subgraph."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 
+from modelbuild.api.description import Description
 from modelbuild.api.lazy import np, onnx
-from modelbuild.api.trace import CONSTANT, INPUT, Grid, Input, Tensor, Trace
-from modelbuild.graph import files, interface, tidy, walk
+from modelbuild.api.model import Model, Tensors
+from modelbuild.api.port import Port
+from modelbuild.api.trace import CONSTANT, INPUT, Grid, Tensor, Trace
+from modelbuild.graph import describe, files, interface, tidy, walk
 from modelbuild.graph.run import Session
 
 INTEGERS = ("int8", "uint8", "int16", "uint16", "int32")
@@ -15,25 +20,61 @@ ON_INTEGERS = ("Flatten", "MaxPool", "Reshape", "Resize", "Squeeze", "Transpose"
 """These pass quantized values on with the scale that they came with."""
 
 
-class OnnxModel:
+class OnnxModel(Model):
+    """Also opens a step's folder, or a model in memory."""
+
+    suffixes = (".onnx",)
+    runtime = "onnxruntime"
+
     def __init__(self, source: Path | onnx.ModelProto) -> None:
-        if isinstance(source, Path):
-            self._model = files.load(source)
-        else:
-            self._model = onnx.ModelProto()
-            self._model.CopyFrom(source)
-        tidy.tidy(self._model)
-        self.inputs = list(map(Input, interface.inputs(self._model)))
-        graph = self._model.graph
-        self._outputs = [value.name for value in graph.output]
-        read = {name for node in graph.node for name in walk.reads(node)}.difference(self._outputs)
+        path = source if isinstance(source, Path) else Path(files.MODEL)
+        super().__init__(path / files.MODEL if path.is_dir() else path)
+        self._source = self.path if isinstance(source, Path) else source
+
+    def describe(self) -> Description:
+        return describe.describe(self.path)
+
+    def files(self) -> dict[str, Path]:
+        beside = describe.side_files(files.load_structure(self.path))
+        return {name: self.path.parent / name for name in (self.path.name, *beside)}
+
+    @cached_property
+    def inputs(self) -> Sequence[Port]:
+        return interface.inputs(self._outline)
+
+    @cached_property
+    def outputs(self) -> Sequence[Port]:
+        return interface.outputs(self._outline)
+
+    def run(self, inputs: Tensors) -> Tensors:
+        return self._session(inputs)
+
+    def run_with_defaults(self, inputs: Tensors) -> None:
+        Session(self._source, optimized=True)(inputs)
+
+    @cached_property
+    def _outline(self) -> onnx.ModelProto:
+        return files.load_outline(self._source) if isinstance(self._source, Path) else self._source
+
+    @cached_property
+    def _session(self) -> Session:
+        return Session(self._source)
+
+    @cached_property
+    def _exposed(self) -> onnx.ModelProto:
+        """With every tensor that is read as an output."""
+        model = files.load(self._source) if isinstance(self._source, Path) else copy.deepcopy(self._source)
+        tidy.tidy(model)
+        graph = model.graph
+        read = {name for node in graph.node for name in walk.reads(node)}
+        read.difference_update(value.name for value in graph.output)
         for name in (name for node in graph.node for name in node.output if name in read):
             graph.output.add(name=name)
+        return model
 
-    def trace(self, values: Iterable[np.ndarray]) -> Trace:
-        graph = self._model.graph
-        fed = {entry.port.name: value for entry, value in zip(self.inputs, values, strict=True)}
-        results = Session(self._model)(fed)
+    def trace(self, inputs: Tensors) -> Trace:
+        graph, fed = self._exposed.graph, dict(inputs)
+        results = Session(self._exposed)(fed)
         constants = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
         grids = _grids(graph, fed | constants | results)
         tensors = {name: Tensor(name, INPUT, value, grid=grids.get(name)) for name, value in fed.items()}
@@ -43,7 +84,7 @@ class OnnxModel:
             operands = [tensors[name] for name in walk.reads(node) if name in tensors]
             for name in filter(results.__contains__, node.output):
                 tensors[name] = Tensor(name, node.op_type, results[name], operands, grids.get(name))
-        return Trace(list(tensors.values()), [tensors[name] for name in self._outputs])
+        return Trace(list(tensors.values()), [tensors[port.name] for port in self.outputs])
 
 
 def _grids(graph: onnx.GraphProto, values: Mapping[str, np.ndarray]) -> dict[str, Grid]:

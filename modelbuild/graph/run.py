@@ -20,11 +20,13 @@ class Session:
     """Runs a model, a model's file or a step's folder.
 
     The runtime's own optimizations are off: they can change the answer, and hide a wrong graph.
+    With `optimized` they are on, as they are for users.
     """
 
-    def __init__(self, model: onnx.ModelProto | Path) -> None:
+    def __init__(self, model: onnx.ModelProto | Path, optimized: bool = False) -> None:
         options = ort.SessionOptions()
-        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        if not optimized:
+            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level = 4
         # Other steps run beside this one, and need the cores and the memory.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
@@ -47,7 +49,8 @@ class Session:
         try:
             self._session = ort.InferenceSession(source, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # onnxruntime's errors share no base class
-            raise RunError(f"onnxruntime cannot load the model: {_cause(error)}") from None
+            how = " with its default options" if optimized else ""
+            raise RunError(f"onnxruntime cannot load the model{how}: {_cause(error)}") from None
 
     def __call__(self, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         try:

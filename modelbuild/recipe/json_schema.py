@@ -4,7 +4,7 @@ from typing import Any
 
 import yaml
 
-from modelbuild.recipe.schema import Recipe
+from modelbuild.recipe.schema import whole
 
 Schema = dict[str, Any]
 
@@ -15,7 +15,7 @@ NOTES = ("title", "description", "default")
 
 def strict_schema() -> Schema:
     """What the options declare."""
-    return Recipe.model_json_schema()
+    return whole().model_json_schema()
 
 
 def json_schema() -> Schema:

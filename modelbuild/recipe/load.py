@@ -11,7 +11,7 @@ from modelbuild.api.errors import BuildError, Key, closest
 from modelbuild.engine.store.watch import Watch
 from modelbuild.recipe import matrix, places
 from modelbuild.recipe.catalog import Catalog, Entry
-from modelbuild.recipe.schema import Recipe
+from modelbuild.recipe.schema import Recipe, naming
 
 EXPECTED = {
     "bool_parsing": "true or false",
@@ -55,7 +55,7 @@ def load(entry: Entry, catalog: Catalog) -> Loaded:
 
 def validate(data: dict[str, Any]) -> Recipe:
     try:
-        return Recipe.model_validate(data)
+        return naming(data).model_validate(data)
     except ValidationError as error:
         details = error.errors()
     # A union reports each of its members. The deepest is the one that was meant.

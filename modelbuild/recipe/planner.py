@@ -5,21 +5,20 @@ from dataclasses import dataclass, replace
 
 from modelbuild.api.errors import BuildError, Key
 from modelbuild.api.options import Download
+from modelbuild.api.source import SourceContext
 from modelbuild.api.step import File, Files, Input, Output, Step
-from modelbuild.api.upstream import Upstream
+from modelbuild.api.target import Target, Upstream
 from modelbuild.check.verify import samples
 from modelbuild.edit.preprocess import reference
 from modelbuild.edit.preprocess import step as preprocess
 from modelbuild.edit.surgery import plan as surgery
 from modelbuild.graph.files import MODEL, WEIGHTS
+from modelbuild.recipe import feeds, targets
+from modelbuild.recipe.feeds import Sections
 from modelbuild.recipe.schema import Recipe
-from modelbuild.sources import handwritten
-from modelbuild.sources.onnx import source as onnx
-from modelbuild.sources.tflite import source as tflite
-from modelbuild.sources.torch import export
+from modelbuild.recipe.targets import PlannedTarget
 
 GRAPH = (MODEL, WEIGHTS)
-TEXT_SUFFIXES = (".onnxtxt", ".onnxtext", ".txt")
 
 
 @dataclass(frozen=True)
@@ -28,8 +27,7 @@ class Plan:
     """Each after those that it reads."""
     graphs: dict[str, Output]
     """The graph as it stands after each of export, surgery and preprocess."""
-    targets: dict[str, list[str]]
-    """The steps of each target."""
+    targets: dict[str, PlannedTarget]
     warnings: list[tuple[Key, str]]
 
     def needed_by(self, names: Iterable[str]) -> list[str]:
@@ -42,75 +40,93 @@ class Plan:
 
 
 def plan(name: str, recipe: Recipe) -> Plan:
-    verify = recipe.verify
-    sections = {input_name: section.plain() for input_name, section in recipe.preprocess.items()}
-    steps = [_source(recipe)]
-    graphs = {"export": Output(steps[0].name, GRAPH)}
-    test_data = Output(steps[0].name, (samples.INDEX, samples.DATA))
-    given = _samples(verify.samples, "verify")
-    if recipe.surgery:
-        steps.append(
-            surgery.step(recipe.surgery, graphs["export"], verify.sizes, verify.tolerance, test_data, given)
-        )
-    graphs["surgery"] = edited = Output(steps[-1].name, GRAPH)
-    if sections:
-        asks_opset = bool(recipe.export and recipe.export.opset) or any(
-            item.name == "set_opset" for item in recipe.surgery
-        )
-        steps.append(preprocess.step(sections, edited, asks_opset))
-    graphs["preprocess"] = Output(steps[-1].name, GRAPH)
-
-    calibration = _samples(recipe.calibration.samples, "calibration") if recipe.calibration else []
-    origin = "calibration" if calibration and not given else "verify"
-    steps.append(
-        reference.reference_step(sections, edited, test_data, given or calibration, origin, verify.sizes)
-    )
-    always = [step.name for step in steps]
-    if calibration:
-        steps.append(reference.calibration_step(sections, edited, calibration))
-
-    feeds = {input_name: reference.feed_of(section) for input_name, section in sections.items()}
-    upstream = Upstream(
-        name,
-        graphs["preprocess"],
-        Output("reference"),
-        feeds,
-        verify.tolerance,
-        Output("calibration") if calibration else None,
-    )
-    targets = {kind: target.steps(upstream) for kind, target in recipe.targets if target is not None}
-    of_targets = [step for own in targets.values() for step in own]
-    whole = Plan(
-        _by_name([*steps, *of_targets]),
-        graphs,
-        {kind: [step.name for step in own] for kind, own in targets.items()},
-        _warnings(recipe),
-    )
-    used = whole.needed_by([*always, *(step.name for step in of_targets)])
+    planner = _Planner(name, recipe)
+    graphs = {"export": planner.exported, "surgery": planner.edited}
+    graphs["preprocess"] = planner.upstream(recipe.preprocess).model
+    always = [step for step in planner.steps if step != "calibration"]
+    planned = {kind: planner.target(kind, target) for kind, target in recipe.targets.chosen.items()}
+    whole = Plan(planner.steps, graphs, planned, _warnings(recipe))
+    used = whole.needed_by([*always, *(name for target in planned.values() for name in target.names)])
     return replace(whole, steps={name: whole.steps[name] for name in used})
 
 
+class _Planner:
+    def __init__(self, name: str, recipe: Recipe) -> None:
+        self._name, self._recipe = name, recipe
+        self.steps: dict[str, Step] = {}
+        verify = recipe.verify
+        self._given = _samples(verify.samples, "verify")
+        self._calibration = _samples(recipe.calibration.samples, "calibration") if recipe.calibration else []
+        self.exported = self.edited = self._add(_source(recipe), only=GRAPH)
+        self._test_data = Output(self.exported.step, (samples.INDEX, samples.DATA))
+        if recipe.surgery:
+            step = surgery.step(
+                recipe.surgery, self.exported, verify.sizes, verify.tolerance, self._test_data, self._given
+            )
+            self.edited = self._add(step, only=GRAPH)
+
+    def target(self, kind: str, target: Target) -> PlannedTarget:
+        sections: Sections = self._recipe.preprocess
+        if target.feed:
+            sections = feeds.with_feed(sections, target.feed, ("targets", kind, "feed"))
+        upstream = self.upstream(sections, "" if sections == self._recipe.preprocess else f"{kind}-")
+        graph = upstream.model
+        upstream = replace(upstream, tolerance=target.tolerance or upstream.tolerance)
+        if target.needs().preprocess == "numbers":
+            inside, numbers = feeds.split_numbers(sections)
+            upstream = replace(
+                upstream, model=self._preprocessed(inside, f"{kind}-bare-"), normalization=numbers
+            )
+        planned = targets.plan(kind, target, upstream, graph)
+        for step in planned.steps:
+            self._add(step)
+        return planned
+
+    def upstream(self, sections: Sections, prefix: str = "") -> Upstream:
+        """The graph and the samples for one feed. `prefix` begins the names of their steps."""
+        verify = self._recipe.verify
+        plain = {name: section.plain() for name, section in sections.items()}
+        model = self._preprocessed(sections, prefix)
+        origin = "calibration" if self._calibration and not self._given else "verify"
+        given = self._given or self._calibration
+        expected = reference.reference_step(plain, self.edited, self._test_data, given, origin, verify.sizes)
+        calibration = reference.calibration_step(plain, self.edited, self._calibration)
+        return Upstream(
+            self._name,
+            model,
+            self._add(expected, prefix),
+            {name: reference.feed_of(section) for name, section in plain.items()},
+            verify.tolerance,
+            self._add(calibration, prefix) if self._calibration else None,
+        )
+
+    def _preprocessed(self, sections: Sections, prefix: str) -> Output:
+        if not sections:
+            return self.edited
+        recipe = self._recipe
+        asks_opset = bool(recipe.export and recipe.export.opset) or any(
+            item.name == "set_opset" for item in recipe.surgery
+        )
+        plain = {name: section.plain() for name, section in sections.items()}
+        return self._add(preprocess.step(plain, self.edited, asks_opset), prefix, GRAPH)
+
+    def _add(self, step: Step, prefix: str = "", only: tuple[str, ...] = ("*",)) -> Output:
+        """Two targets may plan the same step, such as `legalize`."""
+        step = replace(step, name=prefix + step.name)
+        if replace(self.steps.setdefault(step.name, step), key=step.key) != step:
+            raise BuildError(f"two targets plan different steps named {step.name}.", step.key)
+        return Output(step.name, only)
+
+
 def _source(recipe: Recipe) -> Step:
-    source = recipe.source
-    if module := source.torch or source.hub:
-        if recipe.export is None:
-            raise BuildError("a torch model needs `export: {inputs: {NAME: {shape: [...]}}}`.", ("source",))
-        return export.step(module, recipe.export, recipe.verify.sizes, recipe.verify.tolerance)
-    if recipe.export:
+    (source,) = recipe.source.chosen.values()
+    if recipe.export and not source.exports:
         raise BuildError(
             "only torch and hub sources are exported. The surgery step `set_opset` changes an opset.",
             ("export",),
         )
-    if source.onnx_text:
-        step = handwritten.text_step(source.onnx_text, ("source", "onnx_text"))
-    elif source.onnx and source.onnx.url.endswith(TEXT_SUFFIXES):
-        step = handwritten.text_step(source.onnx, onnx.KEY)
-    elif source.onnx:
-        step = onnx.step(source.onnx)
-    elif source.tflite:
-        step = tflite.step(source.tflite)
-    else:
-        step = next(kind for _, kind in source if kind is not None).step()
+    export = recipe.export.model_dump(mode="json", exclude_unset=True) if recipe.export else None
+    step = source.step(SourceContext(export=export, sizes=recipe.verify.sizes))
     return replace(step, options={**step.options, "tolerance": recipe.verify.tolerance})
 
 
@@ -119,23 +135,13 @@ def _samples(locations: list[Download], section: str) -> list[Input]:
     return [Files((item.path,), item.key) if isinstance(item, File) else item for item in inputs]
 
 
-def _by_name(steps: list[Step]) -> dict[str, Step]:
-    """Two targets may plan the same step, such as `legalize`."""
-    merged: dict[str, Step] = {}
-    for step in steps:
-        first = merged.setdefault(step.name, step)
-        assert replace(first, key=step.key) == step, f"two different steps are named {step.name}"
-    return merged
-
-
 def _warnings(recipe: Recipe) -> list[tuple[Key, str]]:
-    warnings: list[tuple[Key, str]] = []
-    if (torch := recipe.source.torch) and torch.untrained and not torch.weights:
-        warnings.append((("source",), " ".join(torch.untrained.split())))
+    (source,) = recipe.source.chosen.values()
+    warnings: list[tuple[Key, str]] = [(("source",), text) for text in source.warnings()]
     for name, section in recipe.preprocess.items():
         if doubt := section.doubt():
             warnings.append((("preprocess", name, doubt[0]), doubt[1]))
-    if recipe.default and not any(target for _, target in recipe.targets):
+    if recipe.default and not recipe.targets.chosen:
         warnings.append(
             (("targets",), "there are no targets, so no model is written. Add `targets: {onnx: {}}`.")
         )

@@ -68,7 +68,13 @@ class _Tables:
 
     def _link(self, section: Schema, path: str) -> str:
         title = section["title"]
-        is_shared = any(self._uses[name] > 1 for name, own in self._definitions.items() if own is section)
+        # A subclass that adds no key, as the `onnx` source to a location, has its base's title.
+        alike = [
+            own
+            for name, own in self._definitions.items()
+            if self._uses[name] > 1 and own.get("title") == title
+        ]
+        section, is_shared = next(iter(alike), section), bool(alike)
         if title not in self._headings:
             self._headings[title] = title if is_shared else f"`{path}`"
             self._pending.append((section, self._headings[title], title.lower() if is_shared else path))

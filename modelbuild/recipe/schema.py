@@ -1,43 +1,33 @@
-"""The recipe's sections. A new source or target is one field here."""
+"""The recipe's sections. Those of sources and targets come from the installed plugins."""
 
-from typing import Annotated, Any, Self
+import functools
+import inspect
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, create_model, model_validator
 
+from modelbuild.api.errors import BuildError
 from modelbuild.api.options import Location, Many, Options, Plain
 from modelbuild.api.scalar import is_false
+from modelbuild.api.source import Source
+from modelbuild.api.target import Target
 from modelbuild.edit.preprocess.options import Preprocess
 from modelbuild.edit.surgery.plan import Item
-from modelbuild.sources.handwritten import PythonSource
-from modelbuild.sources.tensorflow.source import TensorflowSource
-from modelbuild.sources.torch.options import Export, HubSource, TorchSource
-from modelbuild.targets.myriad.target import MyriadTarget
-from modelbuild.targets.onnx.target import OnnxTarget
-from modelbuild.targets.openvino.target import OpenvinoTarget
-from modelbuild.targets.tflite.target import TfliteTarget
+from modelbuild.engine import plugins
+from modelbuild.sources.export import Export
 
 
 class Sources(Options):
     """Where the network comes from: exactly one of these."""
 
-    torch: TorchSource | None = None
-    """A function that returns an nn.Module."""
-    hub: HubSource | None = None
-    """A torch.hub entry point."""
-    onnx: Location | None = None
-    """An ONNX file, or a Model Zoo archive. A name that ends in .onnxtxt or .txt is read as `onnx_text`."""
-    onnx_text: Location | None = None
-    """A graph in ONNX text syntax."""
-    python: PythonSource | None = None
-    """A function that returns a model made with onnx.helper."""
-    tflite: Location | None = None
-    """A .tflite file."""
-    tensorflow: TensorflowSource | None = None
-    """A frozen .pb file or a SavedModel."""
+    @property
+    def chosen(self) -> dict[str, Source]:
+        return {kind: source for kind, source in self if source is not None}
 
     @model_validator(mode="after")
     def _is_one(self) -> Self:
-        given = [kind for kind, value in self if value is not None]
+        given = list(self.chosen)
         if len(given) > 1:
             raise ValueError(
                 f"give one kind, not {' and '.join(given)}. `{given[0]}: false` drops an inherited one"
@@ -50,14 +40,9 @@ class Sources(Options):
 class Targets(Options):
     """What to build. A target with no value has its defaults."""
 
-    onnx: OnnxTarget | None = None
-    """NAME.onnx."""
-    openvino: OpenvinoTarget | None = None
-    """NAME.xml and NAME.bin."""
-    myriad: MyriadTarget | None = None
-    """NAME.blob, for OAK cameras and the NCS2."""
-    tflite: TfliteTarget | None = None
-    """NAME.tflite."""
+    @property
+    def chosen(self) -> dict[str, Target]:
+        return {kind: target for kind, target in self if target is not None}
 
 
 class Calibration(Options):
@@ -76,6 +61,8 @@ class Verify(Options):
     """A size for each named dynamic dimension, for seeded inputs."""
     tolerance: PositiveFloat | None = None
     """The error allowed, as a share of an output's largest value. By default 1e-4 to 1e-2, by target."""
+    require: Literal["executed", "emulated", "indirect", "no"] | None = None
+    """Fail if a target's check is weaker than this."""
 
 
 def _without_dropped(sections: Any) -> Any:
@@ -111,3 +98,60 @@ class Recipe(Options):
     """Samples for INT8."""
     verify: Verify = Field(default_factory=Verify)
     """Samples and the tolerance for verification."""
+
+
+def naming(data: Mapping[str, Any]) -> type[Recipe]:
+    """The class that validates `data`. Only the sources and targets that it names are imported."""
+
+    def named(group: plugins.Group, section: Any) -> tuple[tuple[str, Any], ...]:
+        given = section if isinstance(section, Mapping) else {}
+        return tuple(
+            (name, plugins.load(group, name))
+            for name in plugins.names(group)
+            if not is_false(given.get(name, False))
+        )
+
+    try:
+        return _recipe(named("sources", data.get("source")), named("targets", data.get("targets")))
+    except BuildError as error:
+        raise BuildError(
+            str(error), ("source", *error.key[1:]) if error.key[0] == "sources" else error.key
+        ) from None
+
+
+def whole() -> type[Recipe]:
+    """With every source and target that is installed."""
+    return _recipe(tuple(plugins.loadable("sources").items()), tuple(plugins.loadable("targets").items()))
+
+
+@functools.cache
+def _recipe(sources: tuple[tuple[str, Any], ...], targets: tuple[tuple[str, Any], ...]) -> type[Recipe]:
+    fields = Recipe.model_fields
+    source, wanted = _section(Sources, "sources", dict(sources)), _section(Targets, "targets", dict(targets))
+    return create_model(
+        "Recipe",
+        __base__=Recipe,
+        __doc__=Recipe.__doc__,
+        source=(source, Field(description=fields["source"].description)),
+        targets=(wanted, Field(default_factory=wanted, description=fields["targets"].description)),
+    )
+
+
+def _section(base: type[Options], group: plugins.Group, loaded: Mapping[str, Any]) -> Any:
+    """A plugin that is not loaded still has a field, so that a misspelt name gets a hint."""
+    fields = {
+        name: _field(loaded[name]) if name in loaded else (Options | None, None)
+        for name in plugins.names(group)
+    }
+    return create_model(base.__name__, __base__=base, __doc__=base.__doc__, **fields)  # type: ignore[call-overload]
+
+
+def _field(plugin: Any) -> tuple[Any, Any]:
+    kind = plugin
+    if option := getattr(plugin, "shorthand", None):
+        expanded = BeforeValidator(
+            lambda value: {option: value} if isinstance(value, str) else value,
+            json_schema_input_type=plugin | str,
+        )
+        kind = Annotated[plugin, expanded]
+    return kind | None, Field(None, description=inspect.cleandoc(plugin.__doc__ or "").partition("\n\n")[0])

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from modelbuild.api.errors import BuildError, listed
 from modelbuild.api.lazy import onnx
+from modelbuild.api.model import Model
 from modelbuild.api.step import Job, Result
 from modelbuild.check.diff import explain
 from modelbuild.check.verify import compare, conversion
@@ -47,7 +47,7 @@ def load(job: Job) -> onnx.ModelProto:
 def deliver(
     model: onnx.ModelProto,
     samples: Sequence[Sample],
-    original: Path,
+    original: Model,
     job: Job,
     tolerance: float = conversion.FP32,
 ) -> Result:

@@ -12,7 +12,8 @@ from modelbuild.cli import scaffold
 from modelbuild.edit.surgery.item import OPERATIONS
 from modelbuild.recipe import reference
 from modelbuild.recipe.json_schema import json_schema
-from modelbuild.recipe.schema import Recipe
+from modelbuild.recipe.load import validate
+from modelbuild.recipe.schema import whole
 
 RICH = """
 source:
@@ -67,13 +68,13 @@ def test_a_recipe_comes_back_from_its_plain_form(recipes, project):
     for name in scaffold.examples():
         project.example(name)
     for recipe in (recipes.of(RICH), *map(recipes.load, scaffold.examples())):
-        assert Recipe.model_validate(json.loads(json.dumps(recipe.plain()))) == recipe
+        assert validate(json.loads(json.dumps(recipe.plain()))) == recipe
 
 
 @pytest.mark.parametrize("target", ["onnx", "openvino", "tflite"])
 def test_a_floor_that_would_not_be_applied_is_refused(target):
     def recipe(**options):
-        return Recipe.model_validate({"source": {"onnx": "net.onnx"}, "targets": {target: options}})
+        return whole().model_validate({"source": {"onnx": "net.onnx"}, "targets": {target: options}})
 
     assert getattr(recipe(min_snr=20, precision="int8").targets, target).min_snr == 20
     with pytest.raises(ValueError, match="only with `precision: int8`"):

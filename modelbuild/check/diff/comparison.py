@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from modelbuild.api.trace import Model, Tensor
+from modelbuild.api.model import Model
+from modelbuild.api.trace import Tensor
 from modelbuild.check.diff import divergence, search, sources
 from modelbuild.check.diff.align import INT8, Alignment
 from modelbuild.check.diff.measure import Match

@@ -6,20 +6,25 @@ import contextlib
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from modelbuild.api.lazy import onnx
+from modelbuild.api.model import Model
 from modelbuild.check.diff.verdict import verdict
 from modelbuild.check.verify.compare import Mismatch
 from modelbuild.check.verify.samples import Tensors
+from modelbuild.graph.model import OnnxModel
+
+Subject: TypeAlias = "Model | Path | onnx.ModelProto"
+"""A model of any format, or ONNX as a file, a step's folder or a message."""
 
 
 @contextlib.contextmanager
-def first_divergence(reference: Path | onnx.ModelProto, artifact: Path | onnx.ModelProto) -> Iterator[None]:
+def first_divergence(reference: Subject, artifact: Subject) -> Iterator[None]:
     """Add the first layer of `artifact` that diverges to a `Mismatch` raised inside.
 
-    Each is an .onnx, .xml or .tflite file, a step's folder or a model, and takes the mismatch's sample.
-    If the comparison itself fails, the mismatch stands as it is, and the failure goes to the step's log.
+    Both take the mismatch's sample. If the comparison itself fails, the mismatch stands as it is,
+    and the failure goes to the step's log.
     """
     try:
         yield
@@ -31,7 +36,7 @@ def first_divergence(reference: Path | onnx.ModelProto, artifact: Path | onnx.Mo
         raise
 
 
-def layer_errors(reference: Path, artifact: Path, inputs: Tensors) -> list[dict[str, Any]]:
+def layer_errors(reference: Subject, artifact: Subject, inputs: Tensors) -> list[dict[str, Any]]:
     """The `name` and relative `error` of each layer of `artifact` that has a counterpart, in graph order.
 
     A layer goes by its name in `reference`, which the user knows.
@@ -41,10 +46,8 @@ def layer_errors(reference: Path, artifact: Path, inputs: Tensors) -> list[dict[
     ]
 
 
-def _compare(
-    reference: Path | onnx.ModelProto, artifact: Path | onnx.ModelProto, inputs: Tensors
-) -> dict[str, Any]:
+def _compare(reference: Subject, artifact: Subject, inputs: Tensors) -> dict[str, Any]:
     from modelbuild.check.diff import comparison
-    from modelbuild.check.models import open_model
 
-    return comparison.compare(open_model(reference), open_model(artifact), inputs)
+    a, b = (each if isinstance(each, Model) else OnnxModel(each) for each in (reference, artifact))
+    return comparison.compare(a, b, inputs)

@@ -8,13 +8,19 @@ import numpy as np
 
 from modelbuild.api.errors import BuildError, listed
 from modelbuild.api.port import Port
-from modelbuild.api.trace import Grid, Input
+from modelbuild.api.trace import Grid
 from modelbuild.check.verify.samples import Sample
 
 NOT_NUMBERS = ("bytes", "object", "resource", "string", "unknown", "variant")
 IMAGE_SIZE = 224
 OTHER_SIZE = 16
 """For a dynamic dimension, other than the batch, that neither model fixes."""
+
+
+@dataclass(frozen=True)
+class Input:
+    port: Port
+    grid: Grid | None = None
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from modelbuild.api.trace import Grid, Model, Tensor, Trace
+from modelbuild.api.model import Model
+from modelbuild.api.trace import Grid, Tensor, Trace
 from modelbuild.check.diff import feed, measure
 from modelbuild.check.diff.measure import Match
 
@@ -16,7 +17,9 @@ Source = Callable[[Sequence[feed.Shared]], list[np.ndarray]]
 class Models:
     def __init__(self, a: Model, b: Model) -> None:
         self._a, self._b = a, b
-        self._inputs = feed.shared(a.inputs, b.inputs)
+        self._inputs = feed.shared(
+            *([feed.Input(port, model.grids.get(port.name)) for port in model.inputs] for model in (a, b))
+        )
 
     def run(self, source: Source) -> tuple[Trace, Trace, list[Match]]:
         """The two traces, and their inputs matched.
@@ -36,11 +39,10 @@ class Models:
         return a, b, [measure.best(tensor, b.inputs[entry.place_b]) for tensor, entry in fed]
 
     def _traces(self, values: list[np.ndarray]) -> tuple[Trace, Trace]:
-        ours, theirs = [], {}
-        for entry, value in zip(self._inputs, values, strict=True):
-            ours.append(entry.fitted(value, entry.a))
-            theirs[entry.place_b] = entry.fitted(value, entry.b)
-        return self._a.trace(ours), self._b.trace(theirs[place] for place in sorted(theirs))
+        fed = list(zip(self._inputs, values, strict=True))
+        ours = {entry.a.port.name: entry.fitted(value, entry.a) for entry, value in fed}
+        theirs = {entry.b.port.name: entry.fitted(value, entry.b) for entry, value in fed}
+        return self._a.trace(ours), self._b.trace({port.name: theirs[port.name] for port in self._b.inputs})
 
 
 def _inner_grid(tensor: Tensor) -> Grid | None:

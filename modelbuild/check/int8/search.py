@@ -11,13 +11,13 @@ from typing import Any
 from rich import filesize
 
 from modelbuild.api.errors import listed
+from modelbuild.api.model import Model
 from modelbuild.api.step import Job, Output, Result
-from modelbuild.api.upstream import Upstream
+from modelbuild.api.target import Upstream
 from modelbuild.check.diff import explain
 from modelbuild.check.int8 import quality
 from modelbuild.check.verify import samples
 from modelbuild.check.verify.compare import Mismatch
-from modelbuild.check.verify.samples import Runner
 from modelbuild.graph import files
 
 
@@ -37,8 +37,7 @@ class Layer:
 
 @dataclass(frozen=True)
 class Quantized:
-    artifact: Path
-    run: Runner
+    artifact: Model
     in_float: list[Layer]
     """The layers that compute in float, by choice or because the quantizer cannot take them."""
 
@@ -75,13 +74,13 @@ def deliver(
     for (choice, kept), variant in itertools.product(choices(layers), ways):
         (folder := job.scratch / f"int8-{len(tried)}").mkdir()
         model = ways[variant](kept, folder)
-        measured = quality.measure(model.run, samples.stream(job.inputs["reference"]))
+        measured = quality.measure(model.artifact.run, samples.stream(job.inputs["reference"]))
         tried.append(_Attempt([words for words in (choice, variant) if words], model, measured))
         if not measured.failure(floor) and not measured.weak(floor):
             break
     best = min(tried, key=lambda attempt: _rank(attempt.measured, floor))
     layer_errors = _explained(job, best, floor)
-    for path in best.model.artifact.parent.iterdir():
+    for path in best.model.artifact.path.parent.iterdir():
         path.rename(job.out / path.name)
     notes = []
     if best.measures:

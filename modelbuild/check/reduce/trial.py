@@ -15,11 +15,19 @@ from modelbuild.api.lazy import onnx
 from modelbuild.api.step import Input, Job, Output, Result, Step
 from modelbuild.check.verify import samples
 from modelbuild.graph import files
-from modelbuild.targets.myriad.diagnose import REDUCE, Rejection
 
 MODEL = Output("trial-model")
 SAMPLES = Output("trial-samples")
 """What the steps are planned to read."""
+REDUCE = "`modelbuild reduce RECIPE -o FILE` writes the smallest graph that still fails."
+
+
+class Rejection(BuildError):
+    """A tool failed on the network. Two failures of the same kind have the same `cause`."""
+
+    def __init__(self, message: str, cause: str) -> None:
+        super().__init__(message)
+        self.cause = cause
 
 
 @dataclass(frozen=True)
@@ -72,14 +80,14 @@ def first_failure(
     return None
 
 
-def rewired(steps: Sequence[Step], graph: Output) -> list[Step]:
-    """A target's steps, reading `MODEL` in place of `graph`, and `SAMPLES` for reference and calibration."""
+def rewired(steps: Sequence[Step], *graphs: Output) -> list[Step]:
+    """A target's steps, reading `MODEL` in place of `graphs`, and `SAMPLES` for all samples."""
     own = {step.name for step in steps}
 
     def source(read: Input) -> Input:
         if not isinstance(read, Output) or read.step in own:
             return read
-        return MODEL if read == graph else SAMPLES
+        return MODEL if read in graphs else SAMPLES
 
     return [
         replace(step, inputs={label: source(read) for label, read in step.inputs.items()}) for step in steps

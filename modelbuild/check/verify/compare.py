@@ -11,7 +11,7 @@ from modelbuild.api.errors import BuildError, listed
 from modelbuild.api.lazy import np, onnx
 from modelbuild.api.step import Result
 from modelbuild.check.verify.samples import Runner, Sample
-from modelbuild.graph import walk
+from modelbuild.graph import files, walk
 
 FP32 = 1e-4
 """The largest `error` for a model that computes in float32."""
@@ -122,5 +122,11 @@ def verify(
 ) -> Result:
     """Raise `Mismatch`, or return a step's summary and figures. `given` is the recipe's tolerance."""
     default = {"fp32": FP32, "converted": 1e-3, "fp16": FP16, "quantized": 0.1}[precision]
-    figures = check(run, samples, given or default, what)
+    if model is None:
+        figures = check(run, samples, given or default, what)
+    else:
+        from modelbuild.check.verify import conversion
+
+        graph = files.load(model) if isinstance(model, Path) else model
+        figures = conversion.check(run, list(samples), graph, default, what, given)
     return Result(verdict(figures), verification=figures)

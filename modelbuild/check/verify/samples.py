@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
 
 from modelbuild.api.lazy import np
+from modelbuild.api.model import Tensors
 from modelbuild.api.port import Port
 
-Tensors: TypeAlias = "Mapping[str, np.ndarray]"
 Runner: TypeAlias = "Callable[[Tensors], Tensors]"
 
 INDEX = "samples.json"

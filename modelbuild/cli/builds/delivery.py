@@ -8,6 +8,7 @@ from typing import Any
 from modelbuild.api.errors import BuildError
 from modelbuild.api.step import Output
 from modelbuild.cli.builds.recipe_build import RecipeBuild
+from modelbuild.cli.builds.targets import published_name, target_entry
 from modelbuild.cli.report import manifest, page
 from modelbuild.engine.build import publish, state
 from modelbuild.engine.build.action import Unavailable
@@ -49,14 +50,14 @@ def describe(build: RecipeBuild, steps: list[str]) -> dict[str, Any]:
     while True:
         outcomes = {name: build.outcome(name) for name in steps}
         paths = {
-            _published_name(file, build.name): path
+            published_name(file, build.name): path
             for name in steps
             for file, path in build.files(Output(name, build.plan.steps[name].publish)).items()
         }
         # Getting a lost file runs its step again, and others may have to follow.
         if all(build.outcomes.get(name) is outcome for name, outcome in outcomes.items()):
             break
-    left_out = [kind for kind, own in build.plan.targets.items() if not set(own) <= set(steps)]
+    left_out = [kind for kind, own in build.plan.targets.items() if not set(own.names) <= set(steps)]
     return manifest.make(
         build.name,
         build.loaded.recipe.plain(),
@@ -64,6 +65,7 @@ def describe(build: RecipeBuild, steps: list[str]) -> dict[str, Any]:
         {tool: version for name in steps for tool, version in build.tools(name).items()},
         {file: {"sha256": path.name, "size": path.stat().st_size} for file, path in paths.items()},
         {name: outcome.record.data for name, outcome in outcomes.items()},
+        {kind: target_entry(build, kind) for kind in build.plan.targets if kind not in left_out},
         [text for _, text in build.plan.warnings] + [f"the target {kind} is not built." for kind in left_out],
     )
 
@@ -96,12 +98,10 @@ def _available(build: RecipeBuild) -> list[str]:
             build.outcome(name)
         except Unavailable:
             unavailable.add(name)
-    kept = [name for own in build.plan.targets.values() if not unavailable & set(own) for name in own]
+    kept = [
+        name for own in build.plan.targets.values() if not unavailable & set(own.names) for name in own.names
+    ]
     return build.plan.needed_by(["reference", *kept]) if unavailable else list(build.plan.steps)
-
-
-def _published_name(file: str, recipe: str) -> str:
-    return recipe + file.removeprefix("model") if file.startswith("model.") else file
 
 
 def _remember(build: RecipeBuild, files: dict[str, str], outputs: Watch, is_whole: bool) -> None:

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from modelbuild.api.description import Description, Node, Tensor, plain
+from modelbuild.api.description import Description, Node, TensorInfo, plain
 from modelbuild.api.errors import listed, printable
 from modelbuild.api.port import Port
 
@@ -60,7 +60,7 @@ def tensor(port: Port) -> str:
     text = str(port).strip()
     if port.shape is None:
         text = port.name if port.dtype == "unknown" else f"{port.name} {port.dtype}[...]"
-    if isinstance(port, Tensor):
+    if isinstance(port, TensorInfo):
         if port.constant:
             text += " constant" if port.value is None else f" = {_value(port.value)}"
         if port.quantization:

@@ -11,6 +11,8 @@ from modelbuild.engine import addresses, formats
 FILE = "manifest.json"
 PATH_KEYS = ("source", "calibration", "verify", "url", "function")
 """Under these keys, text that starts with a slash is a path. Elsewhere it may be a tensor's name."""
+TARGET_FACTS = ("target", "cost", "verified")
+"""The facts of steps that `targets` holds."""
 
 
 def make(
@@ -20,6 +22,7 @@ def make(
     tools: Mapping[str, str],
     artifacts: Mapping[str, Mapping[str, Any]],
     results: Mapping[str, Mapping[str, Any]],
+    targets: Mapping[str, Mapping[str, Any]],
     warnings: list[str],
 ) -> dict[str, Any]:
     """`results` has each step's `Result`, as plain data."""
@@ -33,11 +36,13 @@ def make(
         "inputs": results["reference"]["facts"]["inputs"],
         "outputs": results["reference"]["facts"]["outputs"],
         "artifacts": dict(sorted(artifacts.items())),
+        "targets": targets,
         "verification": {
             step: result["verification"] for step, result in results.items() if result["verification"]
         },
         "steps": {
             step: {key: value for key, value in result.items() if key != "verification"}
+            | {"facts": {key: value for key, value in result["facts"].items() if key not in TARGET_FACTS}}
             for step, result in results.items()
         },
     }

@@ -1,41 +1,15 @@
 """Python that feeds a recipe's artifacts. Names go in as literals, so none can become code."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from modelbuild.api.port import Port
 from modelbuild.edit.preprocess.options import Preprocess
 from modelbuild.edit.preprocess.pipeline import Pipeline, Side
+from modelbuild.engine import plugins
 
 DYNAMIC_SIZE = 224
 """What stands for a dynamic dimension, other than the batch, in an input that is not an image."""
-
-RUNNERS = {
-    ".onnx": """\
-import onnxruntime
-
-outputs = onnxruntime.InferenceSession({file!r}).run(None, inputs)""",
-    ".xml": """\
-import openvino
-
-outputs = openvino.compile_model({file!r}, "CPU")(inputs)""",
-    ".tflite": """\
-from ai_edge_litert.interpreter import Interpreter
-
-interpreter = Interpreter({file!r})
-for port in interpreter.get_input_details():
-    interpreter.resize_tensor_input(port["index"], inputs[port["name"]].shape)
-interpreter.allocate_tensors()
-for port in interpreter.get_input_details():
-    interpreter.set_tensor(port["index"], inputs[port["name"]])
-interpreter.invoke()
-outputs = [interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()]""",
-    ".blob": """\
-import depthai
-
-# For a NeuralNetwork node's setBlob. Running it takes a device.
-blob = depthai.OpenVINO.Blob({file!r})""",
-}
 
 
 @dataclass(frozen=True)
@@ -64,15 +38,24 @@ def pictures(manifest: dict[str, Any]) -> dict[str, Picture]:
 
 def snippets(manifest: dict[str, Any]) -> dict[str, str]:
     """A whole program for each artifact that a runtime loads, to be run in the artifacts' folder."""
+    return {
+        target["files"][0]: "\n".join([*_inputs(manifest, target), "", code.format(file=target["files"][0])])
+        for kind, target in manifest.get("targets", {}).items()
+        if (code := plugins.load("targets", kind).snippet) and target["files"]
+    }
+
+
+def _inputs(manifest: dict[str, Any], target: dict[str, Any]) -> list[str]:
     images = pictures(manifest)
     lines = ["import numpy as np", *(["from PIL import Image"] if images else []), "", "inputs = {}"]
-    for port in manifest["inputs"]:
-        lines += _image(port, images[port["name"]]) if port["name"] in images else [_tensor(port)]
-    return {
-        file: "\n".join([*lines, "", runner.format(file=file)])
-        for suffix, runner in RUNNERS.items()
-        if (file := manifest["name"] + suffix) in manifest["artifacts"]
-    }
+    for port in target["inputs"]:
+        if (picture := images.get(port["name"])) and len(port["shape"] or ()) == 4:
+            lines += _image(
+                port, replace(picture, **{key: port[key] for key in ("color", "layout") if key in port})
+            )
+        else:
+            lines.append(_tensor(port))
+    return lines
 
 
 def _tensor(port: dict[str, Any]) -> str:

@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import modelbuild
+from modelbuild.engine import plugins
 
 FOLDER = Path(__file__).parent
 SPEC = "toolchain.toml"
@@ -27,7 +27,7 @@ PLATFORMS = {("Linux", "x86_64"): "linux-64", ("Darwin", "x86_64"): "osx-64", ("
 
 @functools.cache
 def _folders() -> dict[str, Path]:
-    specs = Path(modelbuild.__path__[0]).glob(f"*/*/toolchain/{SPEC}")
+    specs = (spec for package in plugins.packages() for spec in sorted(package.glob(f"**/toolchain/{SPEC}")))
     return {tomllib.loads(spec.read_text(encoding="utf-8"))["name"]: spec.parent for spec in specs}
 
 

@@ -1,1 +1,1 @@
-"""The `onnx` source."""
+"""The sources that give ONNX as it is: `onnx`, `onnx_text` and `python`."""

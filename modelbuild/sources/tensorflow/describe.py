@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from modelbuild.api.description import Description, Node, Tensor, elements
+from modelbuild.api.description import Description, Node, TensorInfo, elements
 from modelbuild.api.errors import BuildError
 from modelbuild.api.port import Port
 from modelbuild.sources.tensorflow import graphdef
@@ -71,7 +71,7 @@ def _nodes(nodes: Sequence[Any], within: str | None) -> Iterator[Node]:
         inputs = [
             made[_producer(name)]
             if _producer(name) in made and (":" not in name or name.endswith(":0"))
-            else Tensor(name, "unknown", None)
+            else TensorInfo(name, "unknown", None)
             for name in node.input
             if not name.startswith("^")
         ]
@@ -83,11 +83,11 @@ def _nodes(nodes: Sequence[Any], within: str | None) -> Iterator[Node]:
         yield Node(node.name, node.op, inputs, [made[node.name]], attributes, within)
 
 
-def _output(node: Any) -> Tensor:
+def _output(node: Any) -> TensorInfo:
     """The first output. The attribute `T` is the type of the operands, which a result need not have."""
     given = graphdef.attributes(node)
     stated = next((given[key] for key in ("dtype", "DstT", "out_type", "output_type") if key in given), None)
-    tensor = Tensor(f"{node.name}:0", stated or "unknown", (given.get("_output_shapes") or [None])[0])
+    tensor = TensorInfo(f"{node.name}:0", stated or "unknown", (given.get("_output_shapes") or [None])[0])
     if node.op not in _SOURCES:
         return tensor
     shape = given["value"].shape if "value" in given else given.get("shape")

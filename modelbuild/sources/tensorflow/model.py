@@ -1,35 +1,49 @@
-"""Tracing a frozen TensorFlow graph, in the `tensorflow` toolchain."""
+"""A frozen TensorFlow graph, run in the `tensorflow` toolchain. A SavedModel is only described."""
+
+from __future__ import annotations
 
 import functools
 import sys
 import tempfile
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from modelbuild.api.errors import BuildError
+from modelbuild.api.description import Description
+from modelbuild.api.errors import BuildError, Unsupported
+from modelbuild.api.lazy import np
+from modelbuild.api.model import Model, Tensors
 from modelbuild.api.step import Job
-from modelbuild.api.trace import INPUT, Grid, Input, Tensor, Trace
+from modelbuild.api.trace import INPUT, Grid, Tensor, Trace
 from modelbuild.engine.toolchains.invoke import ToolError, invoke
-from modelbuild.sources.tensorflow import graphdef
 
 
-class FrozenGraph:
+class TensorflowModel(Model):
     """The inputs are the placeholders, and the outputs are what nothing reads."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self.inputs = list(map(Input, graphdef.placeholders(graphdef.read_frozen(path))))
+    suffixes = (".pb",)
+    runtime = "TensorFlow"
+    toolchains = ("tensorflow",)
 
-    def trace(self, values: Iterable[np.ndarray]) -> Trace:
-        fed = {entry.port.name: value for entry, value in zip(self.inputs, values, strict=True)}
-        tensors = {name: Tensor(name, INPUT, value) for name, value in fed.items()}
+    def describe(self) -> Description:
+        from modelbuild.sources.tensorflow import describe
+
+        return describe.describe(self.path)
+
+    def files(self) -> dict[str, Path]:
+        variables = self.path.parent.glob("variables/*") if self._is_saved_model else ()
+        return super().files() | {f"variables/{file.name}": file for file in variables}
+
+    def run(self, inputs: Tensors) -> Tensors:
+        return {tensor.name: tensor.data for tensor in self.trace(inputs).outputs}
+
+    def trace(self, inputs: Tensors) -> Trace:
+        if self._is_saved_model:
+            raise Unsupported("a SavedModel cannot be run by itself. Build a recipe from it, and run that.")
+        tensors = {name: Tensor(name, INPUT, value) for name, value in inputs.items()}
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            np.savez(folder / "inputs.npz", *fed.values())
-            reply = self._run(folder, list(fed))
+            np.savez(folder / "inputs.npz", *inputs.values())
+            reply = self._run(folder, list(inputs))
             with (folder / "values.npy").open("rb") as file:
                 for entry in reply["tensors"]:
                     operands = [tensors[name] for name in entry["operands"] if name in tensors]
@@ -37,15 +51,19 @@ class FrozenGraph:
                     tensors[entry["name"]] = Tensor(entry["name"], entry["op"], np.load(file), operands, grid)
         return Trace(list(tensors.values()), [tensors[name] for name in reply["outputs"]])
 
+    @property
+    def _is_saved_model(self) -> bool:
+        return self.path.name == "saved_model.pb"
+
     def _run(self, folder: Path, fed: list[str]) -> dict[str, Any]:
         job = Job({}, {}, folder, folder, progress=functools.partial(print, file=sys.stderr))
         try:
             return invoke(
-                "tensorflow", "keep_tensors", {"graph": self._path, "fed": fed, "folder": folder}, job
+                "tensorflow", "keep_tensors", {"graph": self.path, "fed": fed, "folder": folder}, job
             )
         except ToolError as error:
             cause = " ".join(str(error).split())[:600]
-            raise BuildError(f"TensorFlow cannot run {self._path.name}: {cause}") from None
+            raise BuildError(f"TensorFlow cannot run {self.path.name}: {cause}") from None
 
 
 def _grid(least: float | list[float], most: float | list[float], bits: int, narrow: bool) -> Grid:

@@ -10,19 +10,20 @@ from pydantic import Field, PositiveInt
 from modelbuild.api.errors import BuildError, closest
 from modelbuild.api.lazy import np, onnx
 from modelbuild.api.options import Location, Many
+from modelbuild.api.source import Source, SourceContext
 from modelbuild.api.step import Job, Result, Step
 from modelbuild.check.verify import seeded
 from modelbuild.check.verify.samples import Sample
 from modelbuild.engine.toolchains.invoke import ToolError, invoke
 from modelbuild.graph import files, interface
 from modelbuild.sources import converted
-from modelbuild.sources.source import Source
+from modelbuild.sources.tensorflow.model import TensorflowModel
 
 KEY = ("source", "tensorflow")
 
 
 class TensorflowSource(Source):
-    """A TensorFlow model. It is converted to ONNX, which is checked against TensorFlow itself."""
+    """A frozen .pb file or a SavedModel. Its conversion to ONNX is checked against TensorFlow itself."""
 
     graph: Location
     """A frozen .pb file, or the folder of a SavedModel."""
@@ -33,7 +34,9 @@ class TensorflowSource(Source):
     shapes: dict[str, list[PositiveInt]] = Field(default_factory=dict)
     """The shape of each input that the model declares none for, or too loose a one."""
 
-    def step(self) -> Step:
+    formats = (TensorflowModel,)
+
+    def step(self, context: SourceContext) -> Step:
         return Step(
             "source",
             run,
@@ -53,7 +56,7 @@ def run(job: Job) -> Result:
         raise BuildError("this is one file of a SavedModel. Name the folder that holds it.", (*KEY, "graph"))
     _raise_mistake(converted.convert("from_tensorflow", {"model": path, **job.options}, job), path)
     model = converted.load(job)
-    return converted.deliver(model, _samples(model, job), path, job)
+    return converted.deliver(model, _samples(model, job), TensorflowModel(path), job)
 
 
 def _raise_mistake(reply: dict[str, Any], path: Path) -> None:

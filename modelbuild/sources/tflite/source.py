@@ -1,24 +1,32 @@
 """A .tflite file as a source."""
 
 from modelbuild.api.options import Download
+from modelbuild.api.source import Source, SourceContext
 from modelbuild.api.step import Job, Result, Step
 from modelbuild.check.verify import conversion, seeded
 from modelbuild.sources import converted
-from modelbuild.sources.tflite import rewrites as tflite_rewrites
+from modelbuild.sources.tflite import rewrites
 from modelbuild.targets.tflite import litert
+from modelbuild.targets.tflite.model import TfliteModel
 
 KEY = ("source", "tflite")
 
 
-def step(location: Download) -> Step:
-    return Step(
-        "source",
-        run,
-        KEY,
-        inputs={"model": location.input(KEY)},
-        tools=(*converted.TOOLS, "ai-edge-litert"),
-        toolchains=("tensorflow",),
-    )
+class TfliteSource(Download, Source):
+    """A .tflite file."""
+
+    formats = (TfliteModel,)
+    shorthand = "url"
+
+    def step(self, context: SourceContext) -> Step:
+        return Step(
+            "source",
+            run,
+            KEY,
+            inputs={"model": self.input(KEY)},
+            tools=(*converted.TOOLS, "ai-edge-litert"),
+            toolchains=("tensorflow",),
+        )
 
 
 def run(job: Job) -> Result:
@@ -29,10 +37,10 @@ def run(job: Job) -> Result:
     from modelbuild.targets.tflite.flatbuffer import Flatbuffer
 
     file = Flatbuffer(content)
-    tflite_rewrites.rewrite(file)
+    rewrites.rewrite(file)
     (path := job.scratch / "model.tflite").write_bytes(file.content())
     converted.convert("from_tflite", {"model": path}, job)
     # Where only the weights are quantized, LiteRT rounds the activations too, and ONNX does not.
     is_quantized = any(detail["quantization_parameters"]["scales"].any() for detail in interpreter.details())
     tolerance = conversion.QUANTIZED if is_quantized else conversion.FP32
-    return converted.deliver(converted.load(job), samples, path, job, tolerance)
+    return converted.deliver(converted.load(job), samples, TfliteModel(path), job, tolerance)

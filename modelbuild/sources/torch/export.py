@@ -6,10 +6,10 @@ import os
 import warnings
 from typing import Any
 
-from modelbuild.api.errors import BuildError, Key, listed, require
+from modelbuild.api.errors import BuildError, listed, require
 from modelbuild.api.lazy import np, onnx
 from modelbuild.api.port import Port
-from modelbuild.api.step import Files, Input, Job, Result, Step
+from modelbuild.api.step import Input, Job, Result, Step
 from modelbuild.check.verify import compare, seeded
 from modelbuild.check.verify.samples import Sample
 from modelbuild.engine.project_code.session import Loader, project_code
@@ -18,48 +18,15 @@ from modelbuild.graph.opsets.convert import to_opset
 from modelbuild.graph.run import RunError, Session
 from modelbuild.sources.torch import exporters, factory
 from modelbuild.sources.torch.call import Call
-from modelbuild.sources.torch.options import Export, HubSource, Module, TorchSource
 
 TOOLS = ("numpy", "onnx", "onnxruntime", "torch")
 DYNAMO_TOOLS = ("onnxscript", "onnx-ir")
 MOST_WARNINGS = 5
 
 
-def step(
-    source: TorchSource | HubSource, export: Export, sizes: dict[str, int], tolerance: float | None
-) -> Step:
-    kind = "torch" if isinstance(source, TorchSource) else "hub"
-    key = ("source", kind)
-    inputs = _files(source, key)
-    folder = None
-    if isinstance(source, HubSource):
-        if repository := source.repository((*key, "repo")):
-            inputs["repository"] = repository
-        else:
-            folder = source.repo
-    options = {
-        "kind": kind,
-        "factory": source.factory if isinstance(source, TorchSource) else f"hubconf.py:{source.model}",
-        "folder": folder,
-        "args": source.args,
-        "files": list(source.files),
-        **export.model_dump(mode="json"),
-        "sizes": sizes,
-        "tolerance": tolerance,
-    }
-    tools = (*TOOLS, *DYNAMO_TOOLS) if export.exporter == "dynamo" else TOOLS
+def step(options: dict[str, Any], inputs: dict[str, Input]) -> Step:
+    tools = (*TOOLS, *DYNAMO_TOOLS) if options["exporter"] == "dynamo" else TOOLS
     return Step("export", run, ("export",), options, inputs, tools, runs_project_code=True)
-
-
-def _files(source: Module, key: Key) -> dict[str, Input]:
-    inputs: dict[str, Input] = {
-        f"files.{name}": file.input((*key, "files", name)) for name, file in source.files.items()
-    }
-    if source.weights:
-        inputs["weights"] = source.weights.input((*key, "weights"))
-    if source.depends:
-        inputs["depends"] = Files(tuple(source.depends), (*key, "depends"))
-    return inputs
 
 
 def run(job: Job) -> Result:

@@ -18,7 +18,7 @@ from modelbuild.api.options import Many, Options, Plain, ProjectPath
 from modelbuild.api.port import Port
 from modelbuild.api.scalar import plain
 from modelbuild.api.step import File, Input, Job, Output, Result, Step
-from modelbuild.api.upstream import Upstream
+from modelbuild.api.target import Upstream
 from modelbuild.graph import files, interface
 from modelbuild.targets.myriad import blob, superblob
 from modelbuild.targets.myriad.network import Feeds, image_layout

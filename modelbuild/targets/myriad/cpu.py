@@ -14,7 +14,7 @@ from modelbuild.check.verify.samples import Runner, Sample, Tensors
 from modelbuild.engine.toolchains.invoke import ToolError, invoke
 from modelbuild.graph.run import RunError
 from modelbuild.targets.myriad.network import TOOLCHAIN, Network
-from modelbuild.targets.openvino import runtime as openvino
+from modelbuild.targets.openvino.model import IrModel
 
 PLUGIN = "the CPU plugin of OpenVINO 2021.4"
 TODAY = "the CPU plugin of today's OpenVINO"
@@ -39,7 +39,7 @@ def verify(job: Job, network: Network, ir: Callable[[], Path], what: str, tolera
     try:
         figures, where, notes = _on_either(job, network, ir, check)
     except compare.Mismatch:
-        with first_divergence(job.inputs["source"], ir()):
+        with first_divergence(job.inputs["source"], IrModel(ir())):
             raise
     except RunError as error:
         print(error)
@@ -49,6 +49,7 @@ def verify(job: Job, network: Network, ir: Callable[[], Path], what: str, tolera
         f"{what} ran on {where}, not on a device: {compare.verdict(figures)}",
         notes,
         verification=figures | {"ran_on": where},
+        facts={"verified": "executed" if network.path.suffix == ".xml" else "indirect"},
     )
 
 
@@ -66,10 +67,10 @@ def _on_either(
                 raise
             note = f"{PLUGIN} miscomputes this network, which today's gets right. On the old one, {mismatch}"
             try:
-                return check(openvino.Session(ir())), TODAY, [note]
+                return check(IrModel(ir()).run), TODAY, [note]
             except (RunError, ToolError):
                 raise mismatch from None
-    return check(openvino.Session(ir())), TODAY, []
+    return check(IrModel(ir()).run), TODAY, []
 
 
 def _with_scalars(run: Runner, network: Network) -> Runner:

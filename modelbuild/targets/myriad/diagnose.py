@@ -8,10 +8,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import TypeAlias
 
-from modelbuild.api.errors import BuildError, listed
+from modelbuild.api.errors import listed
 from modelbuild.api.lazy import onnx
 from modelbuild.api.port import Port
 from modelbuild.api.step import Job
+from modelbuild.check.reduce.trial import REDUCE, Rejection
 from modelbuild.engine.toolchains.invoke import ToolError, ToolTimeout
 from modelbuild.graph import files, shapes
 from modelbuild.graph.varying import varying
@@ -74,20 +75,11 @@ CAUSES = (
 WRAPPERS = r"\S+\.[ch]pp:\d+:?|running replacer .*?>\)\"?:|Original exception message:"
 """What each level of a tool puts in front of an error. The text after the last says most."""
 FILLER = r"\[ \w+ \]|Failed to compile layer \S+|While validating .*?':|(For more info|It can happen due).*"
-REDUCE = "`modelbuild reduce RECIPE -o FILE` writes the smallest graph that still fails."
 MANY_ROWS = 256
 """A product with a constant matrix that has more rows than this can stall the compiler."""
 
 Finding: TypeAlias = "tuple[onnx.NodeProto | None, str]"
 """A node of the network that the tool was given, and the tool's error."""
-
-
-class Rejection(BuildError):
-    """A tool failed on the network. Two failures of the same kind have the same `cause`."""
-
-    def __init__(self, message: str, cause: str) -> None:
-        super().__init__(message)
-        self.cause = cause
 
 
 def rejection(job: Job, error: str, what: str) -> Rejection:

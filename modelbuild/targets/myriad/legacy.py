@@ -2,18 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any
-
-from pydantic import Field
+from typing import Any
 
 from modelbuild.api.errors import Key
 from modelbuild.api.step import Job, Output, Result, Step
-from modelbuild.api.upstream import Upstream
+from modelbuild.api.target import Upstream
 from modelbuild.targets.myriad import fp16, legalize
 from modelbuild.targets.myriad.network import TOOLCHAIN
-
-Seconds = Annotated[float, Field(gt=0, le=86_400)]
-TIMEOUT = 600.0
 
 
 @dataclass(frozen=True)

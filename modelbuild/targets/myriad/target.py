@@ -5,18 +5,20 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from modelbuild.api.feed import Feed
+from modelbuild.api.options import TIMEOUT, Seconds
 from modelbuild.api.step import Output, Step
-from modelbuild.api.target import Target
-from modelbuild.api.upstream import Upstream
+from modelbuild.api.target import Artifact, Target, Upstream
 from modelbuild.targets.myriad import compiler, superblob, verify
 from modelbuild.targets.myriad.archive import ArchiveOption
-from modelbuild.targets.myriad.legacy import TIMEOUT, Legacy, Seconds
+from modelbuild.targets.myriad.legacy import Legacy
+from modelbuild.targets.myriad.model import BlobModel
 
 KEY = ("targets", "myriad")
 
 
 class MyriadTarget(Target):
-    """A blob for the Myriad X (OAK cameras, Neural Compute Stick 2)."""
+    """NAME.blob, for the Myriad X (OAK cameras, Neural Compute Stick 2)."""
 
     shaves: Annotated[int, Field(ge=1, le=16)] = 4
     """The vector cores that the network runs on."""
@@ -36,6 +38,14 @@ class MyriadTarget(Target):
     """Use the convolution engine. Try `false` if a verified blob gives wrong results on the device."""
     timeout: Seconds = TIMEOUT
     """The seconds after which a compile is stopped."""
+
+    formats = (BlobModel,)
+    natural_feed = Feed(color="BGR", layout="NCHW", dtype="uint8")
+    snippet = """\
+import depthai
+
+# For a NeuralNetwork node's setBlob. Running it takes a device.
+blob = depthai.OpenVINO.Blob({file!r})"""
 
     @model_validator(mode="after")
     def _has_a_slice_for_each_shave(self) -> Self:
@@ -66,3 +76,6 @@ class MyriadTarget(Target):
             packed = Output("superblob" if self.superblob else "myriad")
             steps.append(self.archive.step(upstream, packed))
         return steps
+
+    def artifact(self, upstream: Upstream) -> Artifact:
+        return Artifact(BlobModel, compiler.BLOB, "fp16", verified_by="myriad-verify")

@@ -10,12 +10,13 @@ from typing import Any
 from modelbuild.api.errors import BuildError
 from modelbuild.api.lazy import np, onnx
 from modelbuild.api.step import Job, Result, Step
-from modelbuild.api.upstream import Upstream
+from modelbuild.api.target import Upstream
 from modelbuild.check.int8 import ranges, search
 from modelbuild.check.int8.prepare import prepared
 from modelbuild.check.int8.search import Layer, Quantized
 from modelbuild.graph import files, interface, shapes, tidy, walk
 from modelbuild.graph.edit import Editor, constant
+from modelbuild.graph.model import OnnxModel
 from modelbuild.graph.run import Session
 
 HEAVY = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
@@ -53,7 +54,7 @@ def run(job: Job) -> Result:
         kept = [*front, *kept]
         quantized = _quantized(model, measured, front, kept)
         path = files.save(quantized, folder)
-        return Quantized(path, Session(path), _in_float(quantized, layers, kept))
+        return Quantized(OnnxModel(path), _in_float(quantized, layers, kept))
 
     result = search.deliver(job, layers, quantize)
     return replace(result, facts=result.facts | interface.describe(model))

@@ -7,13 +7,10 @@ from typing import Literal
 
 from modelbuild.api.lazy import onnx
 from modelbuild.api.step import Job, Result, Step
-from modelbuild.api.target import Target
-from modelbuild.api.upstream import Upstream
-from modelbuild.check.diff.explain import first_divergence
+from modelbuild.api.target import Artifact, Target, Upstream
 from modelbuild.check.int8.quality import MinSnr
-from modelbuild.check.verify import compare, half_weights, samples
 from modelbuild.graph import files, interface, shapes, tidy
-from modelbuild.graph.run import Session
+from modelbuild.graph.model import OnnxModel
 from modelbuild.targets.onnx import int8
 
 
@@ -26,13 +23,21 @@ class OnnxTarget(Target):
     min_snr: MinSnr = None
     """For int8: the least signal-to-noise ratio, in dB, that the build accepts."""
 
+    formats = (OnnxModel,)
+    snippet = """\
+import onnxruntime
+
+outputs = onnxruntime.InferenceSession({file!r}).run(None, inputs)"""
+
     def steps(self, upstream: Upstream) -> list[Step]:
         if self.precision == "int8":
             return [int8.step(upstream, self.min_snr)]
-        options = {"precision": self.precision, "tolerance": upstream.tolerance}
-        inputs = {"model": upstream.model, "reference": upstream.reference}
+        options, inputs = self.plain("precision"), {"model": upstream.model}
         tools = ("numpy", "onnx", "onnxruntime")
         return [Step("onnx", run, ("targets", "onnx"), options, inputs, tools, publish=("*",))]
+
+    def artifact(self, upstream: Upstream) -> Artifact:
+        return Artifact(OnnxModel, files.MODEL, self.precision)
 
 
 def run(job: Job) -> Result:
@@ -42,15 +47,7 @@ def run(job: Job) -> Result:
     else:
         for file in source.iterdir():
             (job.out / file.name).symlink_to(file)
-    outline = files.load_outline(job.out / files.MODEL)
-    opset, is_half = interface.opset(outline), compare.computes_in_fp16(outline)
-    del outline
-    tolerance = job.options["tolerance"] or (compare.FP16 if is_half else compare.FP32)
-    with half_weights.advice(precision), first_divergence(source, job.out):
-        expected = samples.stream(job.inputs["reference"])
-        figures = compare.check(Session(job.out), expected, tolerance, "the ONNX file")
-    summary = f"{precision}, opset {opset}, {compare.verdict(figures)}"
-    return Result(summary, verification={"runtime": "onnxruntime", **figures})
+    return Result(f"{precision}, opset {interface.opset(files.load_outline(job.out / files.MODEL))}")
 
 
 def _as_fp16(model: onnx.ModelProto) -> onnx.ModelProto:

@@ -8,7 +8,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from modelbuild.api.description import Description, Node, Tensor, elements
+from modelbuild.api.description import Description, Node, TensorInfo, elements
 from modelbuild.graph import files
 
 _DTYPES = {"FP": "float", "BF": "bfloat", "I": "int", "U": "uint", "BOOL": "bool"}
@@ -52,7 +52,7 @@ def _nodes(graph: Element, within: str | None) -> Iterator[Node]:
                 yield from _nodes(child, f"{name}.{child.tag}")
 
 
-def _tensor(layer: Element, port: Element, index: int) -> Tensor:
+def _tensor(layer: Element, port: Element, index: int) -> TensorInfo:
     """A tensor with several names, or none, goes by its layer's if it can."""
     own = layer.get("name", "") + (f".{index}" if index else "")
     names = [name.replace("\\,", ",") for name in re.split(r"(?<!\\),", port.get("names", "")) if name]
@@ -61,4 +61,6 @@ def _tensor(layer: Element, port: Element, index: int) -> Tensor:
     shape: list[int | str | None] = [
         int(dim.text) if dim.text and dim.text.isdigit() else None for dim in port.findall("dim")
     ]
-    return Tensor(own if own in names or not names else names[0], dtype, shape, layer.get("type") == "Const")
+    return TensorInfo(
+        own if own in names or not names else names[0], dtype, shape, layer.get("type") == "Const"
+    )

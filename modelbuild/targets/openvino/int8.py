@@ -10,14 +10,14 @@ from typing import Any
 
 from modelbuild.api.errors import BuildError, require
 from modelbuild.api.step import Job, Result, Step
-from modelbuild.api.upstream import Upstream
+from modelbuild.api.target import Upstream
 from modelbuild.check.int8 import ranges, search
 from modelbuild.check.int8.prepare import prepared
 from modelbuild.check.int8.search import Layer, Quantized
 from modelbuild.check.verify.samples import Tensors
 from modelbuild.graph import files
 from modelbuild.targets.openvino import ir
-from modelbuild.targets.openvino import runtime as openvino
+from modelbuild.targets.openvino.model import IrModel
 
 HEAVY = {
     "Convolution",
@@ -71,7 +71,7 @@ def run(job: Job) -> Result:
         quantized = _quantized(model, calibration, kept, seven_bits)
         in_int8 = _in_int8(quantized) - {layer.name for layer in kept}
         ir.save(quantized, xml := folder / "model.xml")
-        return Quantized(xml, openvino.Session(xml), [layer for layer in layers if layer.name not in in_int8])
+        return Quantized(IrModel(xml), [layer for layer in layers if layer.name not in in_int8])
 
     return search.deliver(job, layers, quantize, {SEVEN_BITS: partial(quantize, seven_bits=True)})
 

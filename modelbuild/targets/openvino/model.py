@@ -1,71 +1,122 @@
-"""Tracing an OpenVINO IR on the CPU plugin, which computes in float32 whatever the weights' type."""
+"""An OpenVINO IR, run by the CPU plugin, which computes in float32 whatever the weights' type."""
 
-from collections.abc import Iterable
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from modelbuild.api.description import Description
 from modelbuild.api.errors import BuildError
+from modelbuild.api.lazy import np
+from modelbuild.api.model import Model, Tensors
 from modelbuild.api.port import Port
-from modelbuild.api.trace import CONSTANT, INPUT, Grid, Input, Tensor, Trace
-from modelbuild.graph import files
+from modelbuild.api.trace import CONSTANT, INPUT, Grid, Tensor, Trace
 from modelbuild.graph.run import RunError
-from modelbuild.targets.openvino import ir
-from modelbuild.targets.openvino.runtime import CONFIG
+from modelbuild.targets.openvino import describe, ir
+
+CONFIG = {
+    # Left alone, it computes in bfloat16 where the CPU can, and may quantize activations.
+    "INFERENCE_PRECISION_HINT": "f32",
+    "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,
+    # Its generated kernels miscompute some correct graphs, such as Swin V2's.
+    "SNIPPETS_MODE": "DISABLE",
+    # Other steps run beside this one.
+    "ENABLE_CPU_PINNING": False,
+}
 
 
-class IrModel:
-    """A tensor that has no name of its own goes by its layer's."""
+class IrModel(Model):
+    """An output is given under all its names. A tensor that has none goes by its layer's."""
 
-    def __init__(self, path: Path) -> None:
+    suffixes = (".xml",)
+    runtime = "OpenVINO"
+
+    def describe(self) -> Description:
+        return describe.describe(self.path)
+
+    def files(self) -> dict[str, Path]:
+        return {path.name: path for path in (self.path, self.path.with_suffix(".bin"))}
+
+    @cached_property
+    def inputs(self) -> Sequence[Port]:
+        return list(map(_port, self._network.inputs))
+
+    @cached_property
+    def outputs(self) -> Sequence[Port]:
+        return list(map(_port, self._network.outputs))
+
+    def run(self, inputs: Tensors) -> Tensors:
+        results = zip(self._network.outputs, self._infer(self._compiled, inputs), strict=True)
+        return {name: value for port, value in results for name in sorted(port.names) or [_name(port)]}
+
+    def run_with_defaults(self, inputs: Tensors) -> None:
+        self._infer(self._compile(self._network, {}), inputs)
+
+    def trace(self, inputs: Tensors) -> Trace:
         import openvino
 
-        core = openvino.Core()
-        weights = path.with_suffix(".bin")
-        try:
-            model = core.read_model(path)
-        except RuntimeError:
-            if weights.is_file():
-                raise files.not_a_model(path, "an OpenVINO IR") from None
-            raise BuildError(
-                f"{path.name} keeps its weights in {weights.name}, which is not beside it."
-            ) from None
-        self.inputs = [Input(_port(value)) for value in model.inputs]
-        self._fed = [_key(node.output(0)) for node in model.get_parameters()]
-        self._outputs = [_key(node.input_value(0)) for node in model.get_results()]
-        self._computed = [
+        network = self._network
+        computed = [
             output
-            for node in model.get_ordered_ops()
+            for node in network.get_ordered_ops()
             for output in node.outputs()
             if output.get_target_inputs() and node.get_type_name() != "Parameter"
         ]
-        self._names = {_key(output): _name(output) for output in self._computed}
-        self._names.update(zip(self._outputs, map(_name, model.outputs), strict=True))
-        self._fetched = [output for output in self._computed if _op(output) != CONSTANT]
-        try:
-            exposed = openvino.Model(self._fetched, model.get_sinks(), model.get_parameters())
-            self._compiled = core.compile_model(exposed, "CPU", CONFIG)
-        except RuntimeError as error:
-            raise RunError(f"OpenVINO cannot load {path.name}: {ir.cause(error)}") from None
-
-    def trace(self, values: Iterable[np.ndarray]) -> Trace:
-        values = list(values)
-        try:
-            results = self._compiled(values).to_tuple()
-        except RuntimeError as error:
-            raise RunError(f"OpenVINO cannot run the model: {ir.cause(error)}") from None
-        fetched = dict(zip(map(_key, self._fetched), results, strict=True))
+        outputs = [_key(node.input_value(0)) for node in network.get_results()]
+        names = {_key(output): _name(output) for output in computed}
+        names.update(zip(outputs, map(_name, network.outputs), strict=True))
+        wanted = [output for output in computed if _op(output) != CONSTANT]
+        exposed = openvino.Model(wanted, network.get_sinks(), network.get_parameters())
+        fetched = dict(
+            zip(map(_key, wanted), self._infer(self._compile(exposed, CONFIG), inputs), strict=True)
+        )
+        # The exposed model's results now read the network's tensors too.
+        del self._network
         tensors = {
-            key: Tensor(entry.port.name, INPUT, value)
-            for key, entry, value in zip(self._fed, self.inputs, values, strict=True)
+            _key(node.output(0)): Tensor(port.name, INPUT, inputs[port.name])
+            for node, port in zip(network.get_parameters(), self.inputs, strict=True)
         }
-        for output in self._computed:
+        for output in computed:
             key, node = _key(output), output.get_node()
             operands = [tensors[_key(source)] for source in node.input_values()]
             data = fetched[key] if key in fetched else node.get_data()
-            tensors[key] = Tensor(self._names[key], _op(output), data, operands, _grid(node, operands))
-        return Trace(list(tensors.values()), [tensors[key] for key in self._outputs])
+            tensors[key] = Tensor(names[key], _op(output), data, operands, _grid(node, operands))
+        return Trace(list(tensors.values()), [tensors[key] for key in outputs])
+
+    @cached_property
+    def _network(self) -> Any:
+        import openvino
+
+        try:
+            return openvino.Core().read_model(self.path)
+        except RuntimeError as error:
+            if not (weights := self.path.with_suffix(".bin")).is_file():
+                raise BuildError(
+                    f"{self.path.name} keeps its weights in {weights.name}, which is not beside it."
+                ) from None
+            self.describe()  # which says so if the file is no IR
+            raise RunError(f"OpenVINO cannot read {self.path.name}: {ir.cause(error)}") from None
+
+    @cached_property
+    def _compiled(self) -> Any:
+        return self._compile(self._network, CONFIG)
+
+    def _compile(self, network: Any, config: dict[str, Any]) -> Any:
+        import openvino
+
+        try:
+            return openvino.Core().compile_model(network, "CPU", config)
+        except RuntimeError as error:
+            raise RunError(f"OpenVINO cannot load the IR: {ir.cause(error)}") from None
+
+    def _infer(self, compiled: Any, inputs: Tensors) -> tuple[np.ndarray, ...]:
+        names = (min(port.names & inputs.keys(), default=_name(port)) for port in self._network.inputs)
+        try:
+            return compiled([inputs[name] for name in names], share_inputs=False).to_tuple()
+        except RuntimeError as error:
+            raise RunError(f"OpenVINO cannot run the IR: {ir.cause(error)}") from None
 
 
 def _grid(node: Any, operands: list[Tensor]) -> Grid | None:

@@ -5,23 +5,20 @@ from typing import Literal, Self
 from pydantic import model_validator
 from rich import filesize
 
+from modelbuild.api.options import TIMEOUT, Seconds
 from modelbuild.api.step import Job, Result, Step
-from modelbuild.api.target import Target
-from modelbuild.api.upstream import Upstream
-from modelbuild.check.diff.explain import first_divergence
+from modelbuild.api.target import Artifact, Target, Upstream
 from modelbuild.check.int8.quality import MinSnr
-from modelbuild.check.verify import compare, half_weights, samples
-from modelbuild.targets.myriad import optimizer
-from modelbuild.targets.myriad.legacy import TIMEOUT, Legacy, Seconds
+from modelbuild.check.verify import compare
 from modelbuild.targets.openvino import int8, ir
-from modelbuild.targets.openvino import runtime as openvino
+from modelbuild.targets.openvino.model import IrModel
 
 KEY = ("targets", "openvino")
 FILES = ("model.xml", "model.bin")
 
 
 class OpenvinoTarget(Target):
-    """An OpenVINO IR."""
+    """NAME.xml and NAME.bin, an OpenVINO IR."""
 
     precision: Literal["fp16", "fp32", "int8"] = "fp16"
     """The type of the weights."""
@@ -40,32 +37,34 @@ class OpenvinoTarget(Target):
             raise ValueError("release 2021.4 is for the Myriad X, which has no INT8: use fp16")
         return self
 
+    formats = (IrModel,)
+    snippet = """\
+import openvino
+
+outputs = openvino.compile_model({file!r}, "CPU")(inputs)"""
+
     def steps(self, upstream: Upstream) -> list[Step]:
         if self.precision == "int8":
             return [int8.step(upstream, self.min_snr)]
-        tolerance = upstream.tolerance or (compare.FP16 if self.precision == "fp16" else None)
-        options = {"precision": self.precision, "tolerance": tolerance}
         if self.release == "current":
-            inputs = {"model": upstream.model, "reference": upstream.reference}
+            options, inputs = self.plain("precision"), {"model": upstream.model}
             return [Step("openvino", run, KEY, options, inputs, tools=("openvino",), publish=FILES)]
+        # That release's toolchain and rewrites are the Myriad target's.
+        from modelbuild.targets.myriad import optimizer
+        from modelbuild.targets.myriad.legacy import Legacy
+
         legacy = Legacy(upstream, KEY, self.legalize)
-        options |= self.plain("legalize", "timeout")
+        tolerance = upstream.tolerance or (compare.FP16 if self.precision == "fp16" else None)
+        options = self.plain("precision", "legalize", "timeout") | {"tolerance": tolerance}
         convert = legacy.step("openvino", optimizer.run, options, publish=FILES, verifies=True)
         return [*legacy.preparation(), convert, legacy.simulation()]
 
+    def artifact(self, upstream: Upstream) -> Artifact:
+        own_check = "openvino" if self.release == "2021.4" else None
+        return Artifact(IrModel, FILES[0], self.precision, verified_by=own_check)
+
 
 def run(job: Job) -> Result:
-    source, xml = job.inputs["model"], job.out / "model.xml"
-    model = ir.convert(source, job.scratch)
-    has_float16 = any(
-        port.element_type.to_string() == "f16" for node in model.get_ops() for port in node.outputs()
-    )
-    ir.save(model, xml, fp16=job.options["precision"] == "fp16")
-    del model
-    tolerance = job.options["tolerance"] or (compare.FP16 if has_float16 else compare.FP32)
-    with half_weights.advice(job.options["precision"]), first_divergence(source, xml):
-        figures = compare.check(
-            openvino.Session(xml), samples.stream(job.inputs["reference"]), tolerance, "the IR"
-        )
-    size = xml.with_suffix(".bin").stat().st_size
-    return Result(f"{filesize.decimal(size)}; {compare.verdict(figures)}", verification=figures)
+    xml = job.out / FILES[0]
+    ir.save(ir.convert(job.inputs["model"], job.scratch), xml, fp16=job.options["precision"] == "fp16")
+    return Result(filesize.decimal(xml.with_suffix(".bin").stat().st_size))

@@ -4,24 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
 
 from modelbuild.api.errors import BuildError, require
 from modelbuild.api.lazy import np, onnx
 from modelbuild.api.step import Job, Result
 from modelbuild.check.diff import explain
 from modelbuild.check.int8.prepare import prepared
-from modelbuild.check.verify import compare, conversion, samples
+from modelbuild.check.verify import compare, samples
 from modelbuild.engine.toolchains.invoke import ToolError, invoke
 from modelbuild.graph import files, interface
 from modelbuild.graph.edit import Editor
 from modelbuild.graph.opsets.convert import to_opset
 from modelbuild.graph.run import RunError
 from modelbuild.graph.simplify import simplify
-from modelbuild.targets.tflite import fences, litert, ports
+from modelbuild.targets.tflite import fences, ports
+from modelbuild.targets.tflite.model import TfliteModel
 
 MODEL = "model.tflite"
-SUREST = 17
+FALLBACK_OPSET = 17
 """The last opset whose every input and attribute onnx2tf knows."""
 UNOPTIMIZED = (
     "onnx2tf's layout optimization broke this model, so it was left out. "
@@ -42,24 +43,23 @@ def run(job: Job) -> Result:
     for candidate, everywhere in _attempts(_pools_unpadded(prepared(model))):
         try:
             (job.out / MODEL).write_bytes(_converted(candidate, everywhere, job))
-            figures = verify(job, model, compare.FP32)
+            result = _verify(job, model)
         except (Refused, RunError, compare.Mismatch) as error:
             failure = error
         else:
-            summary = f"fp32, {compare.verdict(figures)}"
-            return Result(summary, warnings=[UNOPTIMIZED] if everywhere else [], verification=figures)
+            warnings = [*result.warnings, *([UNOPTIMIZED] if everywhere else [])]
+            return replace(result, summary=f"fp32, {result.summary}", warnings=warnings)
     advice = "The surgery steps `extract` and `replace` can take a node out."
     if not all(port.is_static for port in interface.inputs(model)):
         advice += " onnx2tf also does better with fixed sizes: try `set_shapes`."
     raise BuildError(f"{failure}\n{advice}")
 
 
-def verify(job: Job, model: onnx.ModelProto, tolerance: float) -> dict[str, Any]:
-    """Run the step's file on the reference samples. The recipe's tolerance replaces `tolerance`."""
-    interpreter, what = litert.Interpreter(job.out / MODEL), "the .tflite file"
-    reference = samples.load(job.inputs["reference"])
-    with explain.first_divergence(job.inputs["model"], job.out / MODEL):
-        return conversion.check(interpreter, reference, model, tolerance, what, job.options["tolerance"])
+def _verify(job: Job, model: onnx.ModelProto) -> Result:
+    converted, reference = TfliteModel(job.out / MODEL), samples.load(job.inputs["reference"])
+    what, given = "the .tflite file", job.options["tolerance"]
+    with explain.first_divergence(job.inputs["model"], converted):
+        return compare.verify(converted.run, reference, what, precision="fp32", given=given, model=model)
 
 
 def _pools_unpadded(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -80,9 +80,9 @@ def _pools_unpadded(model: onnx.ModelProto) -> onnx.ModelProto:
 def _attempts(model: onnx.ModelProto) -> Iterator[tuple[onnx.ModelProto, bool]]:
     """A model, and whether to fence every layer. Newer operators come first: TFLite has GELU."""
     yield model, False
-    if interface.opset(model) > SUREST:
+    if interface.opset(model) > FALLBACK_OPSET:
         with suppress(BuildError):
-            model = simplify(to_opset(model, SUREST))
+            model = simplify(to_opset(model, FALLBACK_OPSET))
             yield model, False
     yield model, True
 

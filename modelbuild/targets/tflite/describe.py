@@ -7,7 +7,7 @@ import struct
 from pathlib import Path
 from typing import Any
 
-from modelbuild.api.description import SHOWN, Description, Node, Tensor, elements
+from modelbuild.api.description import SHOWN, Description, Node, TensorInfo, elements
 from modelbuild.api.lazy import np
 from modelbuild.graph import files
 from modelbuild.targets.tflite import litert
@@ -35,7 +35,7 @@ def _describe(content: bytes) -> Description:
         for operator in graph.operators or ():
             inputs, outputs = (
                 [
-                    Tensor("", "unknown", None) if index == ABSENT else tensors[index]
+                    TensorInfo("", "unknown", None) if index == ABSENT else tensors[index]
                     for index in _list(indices)
                 ]
                 for indices in (operator.inputs, operator.outputs)
@@ -56,14 +56,14 @@ def _list(vector: Any) -> list[Any]:
     return [] if vector is None else np.asarray(vector).tolist()
 
 
-def _tensor(model: Any, tensor: Any) -> Tensor:
+def _tensor(model: Any, tensor: Any) -> TensorInfo:
     from modelbuild.targets.tflite.flatbuffer import DTYPES
 
     dims, dtype = _list(tensor.shapeSignature) or _list(tensor.shape), DTYPES.get(tensor.type, "unknown")
     data = model.buffers[tensor.buffer].data
     is_constant = data is not None and len(data) > 0
     is_shown = is_constant and math.prod(dims) <= SHOWN and dtype in _NUMBERS and not tensor.sparsity
-    return Tensor(
+    return TensorInfo(
         (tensor.name or b"").decode(errors="replace"),
         dtype,
         [dim if dim >= 0 else None for dim in dims],

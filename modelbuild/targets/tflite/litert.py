@@ -69,6 +69,9 @@ class Interpreter:
         """LiteRT's record of each tensor: name, index, shape, dtype, quantization_parameters."""
         return self._interpreter.get_tensor_details()
 
+    def port_details(self) -> list[dict[str, Any]]:
+        return [*self._interpreter.get_output_details(), *self._interpreter.get_input_details()]
+
     def tensor(self, detail: dict[str, Any]) -> np.ndarray:
         return self._interpreter.get_tensor(detail["index"])
 

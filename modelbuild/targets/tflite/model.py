@@ -1,42 +1,64 @@
-"""Tracing a .tflite file with LiteRT. Only its first subgraph is kept."""
+"""A .tflite file, run by LiteRT. A trace keeps only its first subgraph."""
+
+from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
-import numpy as np
-
+from modelbuild.api.description import Description
 from modelbuild.api.errors import BuildError
-from modelbuild.api.trace import CONSTANT, INPUT, Grid, Input, Tensor, Trace
-from modelbuild.targets.tflite import litert
+from modelbuild.api.lazy import np
+from modelbuild.api.model import Model, Tensors
+from modelbuild.api.port import Port
+from modelbuild.api.trace import CONSTANT, INPUT, Grid, Tensor, Trace
+from modelbuild.targets.tflite import describe, litert
 
 ACTIVATIONS = ("", "+RELU", "+RELU_N1_TO_1", "+RELU6", "+TANH", "+SIGN_BIT")
 """By their numbers in the schema."""
 
 
-class TfliteModel:
-    """A tensor whose name is empty or shared is called NAME#INDEX."""
+class TfliteModel(Model):
+    """In a trace, a tensor whose name is empty or shared is called NAME#INDEX."""
 
-    def __init__(self, path: Path) -> None:
-        content = litert.read(path)
-        self._interpreter = litert.Interpreter(content, keep_all=True)
-        from modelbuild.targets.tflite.flatbuffer import Flatbuffer
+    suffixes = (".tflite",)
+    runtime = "LiteRT"
 
-        file = Flatbuffer(content)
-        self._graph = file.graph
-        self._ops = [file.kind(operator) + _fused_activation(operator) for operator in file.graph.operators]
-        details = {detail["index"]: detail for detail in self._interpreter.details()}
+    def describe(self) -> Description:
+        return describe.describe(self.path)
+
+    @cached_property
+    def inputs(self) -> Sequence[Port]:
         ports = self._interpreter.inputs
         if len({port.name for port in ports}) < len(ports):
-            raise BuildError(f"the inputs of {path.name} share a name, so they cannot be told apart.")
-        self.inputs = [
-            Input(port, _grid(details[index])) for port, index in zip(ports, self._graph.inputs, strict=True)
-        ]
+            raise BuildError(f"the inputs of {self.path.name} share a name, so they cannot be told apart.")
+        return ports
 
-    def trace(self, values: Iterable[np.ndarray]) -> Trace:
-        self._interpreter({entry.port.name: value for entry, value in zip(self.inputs, values, strict=True)})
-        details = {detail["index"]: detail for detail in self._interpreter.details()}
+    @cached_property
+    def outputs(self) -> Sequence[Port]:
+        return self._interpreter.outputs
+
+    @cached_property
+    def grids(self) -> Mapping[str, Grid]:
+        return {
+            detail["name"]: grid for detail in self._interpreter.port_details() if (grid := _grid(detail))
+        }
+
+    def run(self, inputs: Tensors) -> Tensors:
+        return self._interpreter(inputs)
+
+    @cached_property
+    def _interpreter(self) -> litert.Interpreter:
+        return litert.Interpreter(self.path)
+
+    def trace(self, inputs: Tensors) -> Trace:
+        from modelbuild.targets.tflite.flatbuffer import Flatbuffer
+
+        content = litert.read(self.path)
+        file, interpreter = Flatbuffer(content), litert.Interpreter(content, keep_all=True)
+        interpreter(inputs)
+        details = {detail["index"]: detail for detail in interpreter.details()}
         uses = Counter(detail["name"] for detail in details.values())
         tensors: dict[int, Tensor] = {}
 
@@ -49,19 +71,20 @@ class TfliteModel:
                 tensors[index] = Tensor(
                     name if name and uses[name] == 1 else f"{name}#{index}",
                     op,
-                    self._interpreter.tensor(detail) if readable else np.empty(0),
+                    interpreter.tensor(detail) if readable else np.empty(0),
                     operands,
                     operands[0].grid if op == "DEQUANTIZE" else _grid(detail),
                 )
             return tensors[index]
 
-        for index in self._graph.inputs:
+        for index in file.graph.inputs:
             keep(index, INPUT, [])
-        for op, operator in zip(self._ops, self._graph.operators, strict=True):
+        for operator in file.graph.operators:
+            op = file.kind(operator) + _fused_activation(operator)
             operands = [keep(index, CONSTANT, []) for index in operator.inputs if index >= 0]
             for index in operator.outputs:
                 keep(index, op, operands)
-        outputs = [keep(index, CONSTANT, []) for index in self._graph.outputs]
+        outputs = [keep(index, CONSTANT, []) for index in file.graph.outputs]
         return Trace(list(tensors.values()), outputs)
 
 

@@ -12,12 +12,11 @@ from modelbuild.api.lazy import np
 from modelbuild.api.step import Job, Result
 from modelbuild.check.int8 import ranges, search
 from modelbuild.check.int8.search import Layer, Quantized
-from modelbuild.check.verify import compare, half_weights
 from modelbuild.check.verify.samples import Tensors
-from modelbuild.graph import files
 from modelbuild.graph.float16 import LARGEST
-from modelbuild.targets.tflite import activations, convert, litert, ports
+from modelbuild.targets.tflite import activations, litert, ports
 from modelbuild.targets.tflite.convert import MODEL
+from modelbuild.targets.tflite.model import TfliteModel
 
 if TYPE_CHECKING:
     from modelbuild.targets.tflite.flatbuffer import Flatbuffer
@@ -47,9 +46,7 @@ def fp16(job: Job) -> Result:
             widening.append(file.operator("DEQUANTIZE", [half], [index]))
     file.graph.operators[:0] = widening
     (job.out / MODEL).write_bytes(file.content())
-    with half_weights.advice("fp16"):
-        figures = convert.verify(job, files.load(job.inputs["model"]), compare.FP16)
-    return Result(f"fp16, {compare.verdict(figures)}", verification=figures)
+    return Result("fp16")
 
 
 def int8(job: Job) -> Result:
@@ -72,7 +69,7 @@ def int8(job: Job) -> Result:
         operators = _computing(quantized)
         in_float = [layer for position, layer in layers.items() if _floats(quantized, operators[position])]
         (path := folder / MODEL).write_bytes(quantized.content())
-        return Quantized(path, litert.Interpreter(path), in_float)
+        return Quantized(TfliteModel(path), in_float)
 
     return search.deliver(job, list(layers.values()), quantize)
 

@@ -63,8 +63,8 @@ def test_a_name_stays_text_in_the_terminal_and_in_the_page(network, run_diff, tm
         ("b.onnx", "b.onnx is not an ONNX model"),
         ("b.tflite", "b.tflite is not a TFLite model"),
         ("b.xml", "b.xml is not an OpenVINO IR"),
-        ("b.blob", "build with `keep_ir: true`"),
-        ("b.pt", "give one of .onnx, .pb, .tflite, .xml"),
+        ("b.blob", "b.blob is not a blob"),
+        ("b.pt", "give one of .blob, "),
         ("b.pb", "b.pb is not a frozen TensorFlow graph"),
     ],
 )

@@ -50,7 +50,7 @@ def described(cli):
 @pytest.fixture
 def inception(request):
     """The folder of a quantization-trained network, as a frozen .pb and as a uint8 .tflite."""
-    return request.path.parents[1] / "diff" / "inception_fq"
+    return request.path.parents[2] / "check/diff" / "inception_fq"
 
 
 @pytest.fixture

@@ -184,6 +184,6 @@ def test_other_mistakes_are_one_line(cli, save, inception, tmp_path):
     assert "there is no file" in cli("inspect", "absent.onnx").stderr
     assert "is a folder" in cli("inspect", tmp_path).stderr
     assert "--step is for a recipe" in cli("inspect", save(), "--step", "export").stderr
-    assert "give one of .onnx" in cli("inspect", inception / "input.npy").stderr
+    assert "give one of .blob" in cli("inspect", inception / "input.npy").stderr
     assert "TensorRT reads ONNX" in cli("inspect", inception / "inception_fq.pb", "--for", "tensorrt").stderr
     assert "not a frozen TensorFlow graph" in cli("inspect", save().rename(tmp_path / "net.pb")).stderr

@@ -93,6 +93,7 @@ def test_the_snippet_fills_in_what_the_recipe_leaves_out(
 ):
     manifest["recipe"]["preprocess"] = {"image": section}
     manifest["inputs"] = [{"name": "image", "dtype": "float32", "shape": shape}]
+    manifest["targets"]["onnx"]["inputs"] = [manifest["inputs"][0] | section.get("model", {})]
     code = snippets(page.render(manifest))[0].partition("import onnxruntime")[0]
     image = run(code, monkeypatch, tmp_path)["inputs"]["image"]
     assert image.dtype == np.float32
@@ -119,5 +120,5 @@ def test_every_point_lies_inside_the_plot(errors):
 
 
 def test_the_page_needs_no_heavy_library():
-    program = "import sys, modelbuild.report.page; sys.exit(bool({'numpy', 'onnx'} & set(sys.modules)))"
+    program = "import sys, modelbuild.cli.report.page; sys.exit(bool({'numpy', 'onnx'} & set(sys.modules)))"
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -4,11 +4,12 @@ import numpy as np
 import onnx
 import pytest
 
-from modelbuild.api.upstream import Upstream
+from modelbuild.api.target import Upstream
 from modelbuild.check.reduce import trial
 from modelbuild.check.verify import seeded
 from modelbuild.check.verify.samples import Sample
 from modelbuild.graph.run import Session
+from modelbuild.recipe import targets
 from modelbuild.targets.myriad.target import MyriadTarget
 from modelbuild.targets.openvino.target import OpenvinoTarget
 
@@ -28,7 +29,9 @@ class Plan:
             [Sample(inputs, Session(self.model)(inputs))] if inputs else seeded.of_model(self.model)
         )
         upstream = Upstream("net", trial.MODEL, trial.SAMPLES, feeds or {}, None, None)
-        self.steps = target.steps(upstream)
+        self.steps = targets.plan(
+            "myriad" if isinstance(target, MyriadTarget) else "openvino", target, upstream
+        ).steps
         self.root = root
         self._bench = trial.Bench(root, self.model, self.samples)
         self._results = {}

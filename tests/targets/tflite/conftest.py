@@ -9,12 +9,12 @@ import onnx
 import pytest
 
 from modelbuild.api.step import Job, Output, Result
-from modelbuild.api.upstream import Upstream
+from modelbuild.api.target import Upstream
 from modelbuild.check.verify import samples, seeded
+from modelbuild.engine import plugins
 from modelbuild.graph import files, interface
 from modelbuild.graph.run import Session
-from modelbuild.targets.onnx import int8 as int8_onnx
-from modelbuild.targets.openvino import int8 as int8_openvino
+from modelbuild.recipe import targets
 from modelbuild.targets.tflite.target import TfliteTarget
 
 UPSTREAM = Upstream("net", Output("model"), Output("reference"), {}, None, Output("calibration"))
@@ -62,12 +62,11 @@ class Network:
         return built
 
     def tflite(self, **options):
-        return self.build(TfliteTarget(**options).steps(UPSTREAM))
+        return self.build(targets.plan("tflite", TfliteTarget(**options), UPSTREAM).steps)
 
     def int8(self, target, min_snr=None):
-        if target == "tflite":
-            return self.tflite(precision="int8", min_snr=min_snr)
-        return self.build([{"onnx": int8_onnx, "openvino": int8_openvino}[target].step(UPSTREAM, min_snr)])
+        options = plugins.load("targets", target)(precision="int8", min_snr=min_snr)
+        return self.build(targets.plan(target, options, UPSTREAM).steps)
 
 
 @pytest.fixture

@@ -8,12 +8,11 @@ import pytest
 
 from modelbuild.api.errors import BuildError
 from modelbuild.api.step import Output
-from modelbuild.api.upstream import Upstream
+from modelbuild.api.target import Upstream
 from modelbuild.check.int8.dequantize import to_float
+from modelbuild.check.models import open_model
 from modelbuild.check.verify import compare, seeded
 from modelbuild.graph.run import Session
-from modelbuild.targets.openvino import runtime as openvino
-from modelbuild.targets.tflite import litert
 from modelbuild.targets.tflite.target import TfliteTarget
 
 TFLITE = pytest.param("tflite", marks=pytest.mark.slow)
@@ -45,7 +44,7 @@ DETECTOR = """(float[1,64,8] x) => (float[1,64,6] y) <float size = {640}> {
 
 def runner(built):
     (path,) = (path for path in built.folder.iterdir() if path.suffix != ".bin")
-    return {".onnx": Session, ".xml": openvino.Session, ".tflite": litert.Interpreter}[path.suffix](path)
+    return open_model(path).run
 
 
 def snr(actual, expected):

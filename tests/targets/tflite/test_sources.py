@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
+from modelbuild.api import SourceContext
 from modelbuild.api.errors import BuildError
-from modelbuild.api.options import Download
 from modelbuild.check.verify import compare, seeded
 from modelbuild.engine.toolchains import install
 from modelbuild.engine.toolchains.catalog import Toolchain
@@ -16,17 +16,17 @@ from modelbuild.graph import files
 from modelbuild.graph.run import Session
 from modelbuild.sources.tensorflow.source import TensorflowSource
 from modelbuild.sources.tflite import rewrites as tflite_rewrites
-from modelbuild.sources.tflite import source as tflite
+from modelbuild.sources.tflite.source import TfliteSource
 from modelbuild.targets.tflite import litert
 from modelbuild.targets.tflite.flatbuffer import Flatbuffer
 
 slow = pytest.mark.slow
 INCEPTION = Path(__file__).parents[2] / "check/diff/inception_fq"
-TFLITE = tflite.step(Download(url="net.tflite"))
+TFLITE = TfliteSource(url="net.tflite").step(SourceContext())
 
 
 def tensorflow(**options):
-    return TensorflowSource(graph="net.pb", **options).step()
+    return TensorflowSource(graph="net.pb", **options).step(SourceContext())
 
 
 def names(built, side):

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
+from modelbuild.api import SourceContext
 from modelbuild.api.errors import BuildError
-from modelbuild.api.options import Download
 from modelbuild.graph import files, interface
-from modelbuild.sources.tflite import source as tflite
+from modelbuild.sources.tflite.source import TfliteSource
 from modelbuild.targets.tflite.flatbuffer import Flatbuffer
 
 pytestmark = pytest.mark.slow
@@ -131,6 +131,6 @@ def test_a_file_of_ours_converts_back(network, source):
     net = network(graph, opset=20)
     built = net.tflite()
     assert {"GELU", "RELU_0_TO_1"} <= set(operators(built))
-    back = source(tflite.step(Download(url="net.tflite")), built.folder / "model.tflite")
+    back = source(TfliteSource(url="net.tflite").step(SourceContext()), built.folder / "model.tflite")
     assert back.result.verification["error"] < 1e-5
     assert interface.describe(files.load(back.folder)) == interface.describe(net.model)

@@ -12,7 +12,7 @@ from modelbuild.graph import files
 from modelbuild.targets.myriad import blob, ir10
 from modelbuild.targets.myriad.legalize import legalize
 from modelbuild.targets.myriad.network import TOOLCHAIN, prepare
-from modelbuild.targets.openvino import runtime as openvino
+from modelbuild.targets.openvino.model import IrModel
 
 # One worker converts them all, once.
 pytestmark = pytest.mark.xdist_group("legalize-tools")
@@ -72,7 +72,7 @@ def optimized(networks, job):
 
 def check(xml, network, source, tolerance):
     ir10.restore_interface(xml, network)
-    compare.check(openvino.Session(xml), seeded.of_model(source)[:2], tolerance, "the IR")
+    compare.check(IrModel(xml).run, seeded.of_model(source)[:2], tolerance, "the IR")
 
 
 def test_it_compiles_and_the_compilers_network_is_right(case, parse, networks, compiled, serialized, job):

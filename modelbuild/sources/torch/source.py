@@ -1,20 +1,23 @@
-"""The sections `source.torch`, `source.hub` and `export`."""
+"""The sources `torch` and `hub`."""
 
 import os
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator
 
-from modelbuild.api.errors import Key
-from modelbuild.api.options import Dim, Function, Location, Many, Options, Plain, ProjectPath
+from modelbuild.api.errors import BuildError, Key
+from modelbuild.api.options import Function, Location, Many, Plain, ProjectPath
 from modelbuild.api.scalar import from_root
-from modelbuild.api.step import Repository
+from modelbuild.api.source import Source, SourceContext
+from modelbuild.api.step import Files, Input, Repository, Step
+from modelbuild.sources.export import Export
+from modelbuild.sources.torch import export
 
 GITHUB = re.compile(r"[\w.-]+/[\w.-]+(:.+)?")
 
 
-class Module(Options):
+class Module(Source):
     """What the two ways to get an nn.Module share."""
 
     args: dict[str, Plain] = {}
@@ -26,6 +29,23 @@ class Module(Options):
     depends: Many[ProjectPath] = []
     """Globs of other files that the code reads through native code, which a build cannot see."""
 
+    exports = True
+
+    def _step(
+        self, context: SourceContext, options: dict[str, Any], inputs: dict[str, Input] | None = None
+    ) -> Step:
+        """`options` and `inputs` say how to make the module."""
+        if context.export is None:
+            raise BuildError("a torch model needs `export: {inputs: {NAME: {shape: [...]}}}`.", ("source",))
+        key, inputs = ("source", options["kind"]), dict(inputs or {})
+        inputs |= {f"files.{name}": file.input((*key, "files", name)) for name, file in self.files.items()}
+        if self.weights:
+            inputs["weights"] = self.weights.input((*key, "weights"))
+        if self.depends:
+            inputs["depends"] = Files(tuple(self.depends), (*key, "depends"))
+        options |= {"args": self.args, "files": list(self.files), "sizes": dict(context.sizes)}
+        return export.step(options | Export.model_validate(context.export).model_dump(mode="json"), inputs)
+
 
 class TorchSource(Module):
     """A function of the project or of an installed package that returns an nn.Module."""
@@ -34,6 +54,12 @@ class TorchSource(Module):
     """FILE:CALLABLE or MODULE:CALLABLE."""
     untrained: str | None = None
     """A warning that every build prints for as long as `weights` is not given."""
+
+    def step(self, context: SourceContext) -> Step:
+        return self._step(context, {"kind": "torch", "factory": self.factory, "folder": None})
+
+    def warnings(self) -> list[str]:
+        return [" ".join(self.untrained.split())] if self.untrained and not self.weights else []
 
 
 def _repository(value: Any) -> Any:
@@ -55,6 +81,15 @@ class HubSource(Module):
     model: str
     """The function in hubconf.py."""
 
+    def step(self, context: SourceContext) -> Step:
+        repository = self.repository(("source", "hub", "repo"))
+        options = {
+            "kind": "hub",
+            "factory": f"hubconf.py:{self.model}",
+            "folder": None if repository else self.repo,
+        }
+        return self._step(context, options, {"repository": repository} if repository else {})
+
     def repository(self, key: Key) -> Repository | None:
         """None for a folder."""
         if "://" in self.repo:
@@ -64,32 +99,3 @@ class HubSource(Module):
             return None
         name, _, ref = self.repo.partition(":")
         return Repository(f"https://github.com/{name}", ref or "HEAD", key)
-
-
-class ExportInput(Options):
-    """One argument of `forward`."""
-
-    shape: list[Dim]
-    """A name in place of a number is a dynamic dimension."""
-    dtype: Literal["float32", "float16", "float64", "uint8", "int8", "int32", "int64", "bool"] = "float32"
-    """The type of a value."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _is_no_bare_shape(cls, data: Any) -> Any:
-        if isinstance(data, list):
-            raise ValueError("write the sizes as {shape: [...]}")
-        return data
-
-
-class Export(Options):
-    """How a torch or hub source becomes ONNX. The module is put in eval mode, and all seeds are fixed."""
-
-    opset: Annotated[int, Field(ge=7)] | None = None
-    """The opset of the file. By default 17, or the exporter's own if it needs a later one."""
-    exporter: Literal["torchscript", "dynamo"] = "torchscript"
-    """Which of torch's two exporters to use."""
-    inputs: Annotated[dict[str, ExportInput], Field(min_length=1)]
-    """By name. They are passed in order, or by keyword if all are names of `forward`'s parameters."""
-    outputs: Many[str] = []
-    """A name for each tensor that `forward` returns. By default `output`, numbered if there are several."""

@@ -6,7 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from modelbuild.api.description import Description
-from modelbuild.api.errors import BuildError
+from modelbuild.api.errors import BuildError, Unsupported
+from modelbuild.api.model import Model, Tensors
 from modelbuild.graph import files
 from modelbuild.targets.myriad import blob, superblob
 
@@ -15,7 +16,25 @@ MOST_BYTES = 2**30
 _SHORTEST = 17 * 8
 
 
-def describe(path: Path) -> Description:
+class BlobModel(Model):
+    suffixes = (".blob", ".superblob", ".rvc2.tar.xz")
+    keeps_rank = False
+
+    def describe(self) -> Description:
+        return (
+            _describe_archive(self.path) if self.path.suffix.lower() == ".xz" else _describe_file(self.path)
+        )
+
+    def files(self) -> dict[str, Path]:
+        raise Unsupported("Netron cannot read a blob. Build with `keep_ir: true`, and view NAME.myriad.xml.")
+
+    def run(self, inputs: Tensors) -> Tensors:
+        raise Unsupported(
+            "A blob runs only on a device: build with `keep_ir: true`, and give NAME.myriad.xml."
+        )
+
+
+def _describe_file(path: Path) -> Description:
     data = path.read_bytes()
     try:
         return _describe(path.name, data)
@@ -26,7 +45,7 @@ def describe(path: Path) -> Description:
         ) from None
 
 
-def describe_archive(path: Path) -> Description:
+def _describe_archive(path: Path) -> Description:
     try:
         with tarfile.open(path) as archive:
             for member in archive:

@@ -5,26 +5,36 @@ from __future__ import annotations
 from modelbuild.api.errors import BuildError
 from modelbuild.api.lazy import onnx
 from modelbuild.api.options import Download, Function, Plain
+from modelbuild.api.source import Source, SourceContext
 from modelbuild.api.step import Job, Result, Step
 from modelbuild.engine.project_code.session import project_code
 from modelbuild.graph import files, shapes, tidy
-from modelbuild.sources import source
+from modelbuild.sources.onnx.summary import summary
 
 TOOLS = ("numpy", "onnx")
 
 
-class PythonSource(source.Source):
-    """A function that returns an onnx.ModelProto."""
+class PythonSource(Source):
+    """A function that returns a model made with onnx.helper."""
 
     function: Function
     """FILE:CALLABLE or MODULE:CALLABLE."""
     args: dict[str, Plain] = {}
     """Its keyword arguments."""
 
-    def step(self) -> Step:
+    def step(self, context: SourceContext) -> Step:
         return Step(
             "source", from_function, ("source", "python"), self.plain(), tools=TOOLS, runs_project_code=True
         )
+
+
+class TextSource(Download, Source):
+    """A graph in ONNX text syntax."""
+
+    shorthand = "url"
+
+    def step(self, context: SourceContext) -> Step:
+        return text_step(self, ("source", "onnx_text"))
 
 
 def text_step(location: Download, key: tuple[str, ...]) -> Step:
@@ -61,4 +71,4 @@ def _keep(model: onnx.ModelProto, job: Job) -> Result:
     if problem := shapes.problem(model):
         raise BuildError(f"the graph is not valid: {problem}")
     files.save(model, job.out)
-    return source.result(model)
+    return summary(model)

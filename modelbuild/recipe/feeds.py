@@ -1,0 +1,58 @@
+"""The `preprocess` sections as one target has them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from modelbuild.api.errors import BuildError, Key
+from modelbuild.api.feed import Feed
+from modelbuild.edit.preprocess.options import Preprocess, channels
+
+Sections = Mapping[str, Preprocess]
+
+
+def with_feed(sections: Sections, feed: Feed, key: Key) -> Sections:
+    """Each image's section, with the parts of its feed that `feed` gives replaced."""
+    images = [name for name, section in sections.items() if len(sections) == 1 or _is_image(section)]
+    if not images:
+        raise BuildError("say first what the network takes, in `preprocess: {INPUT: {model: {...}}}`.", key)
+    changed = {}
+    for name in images:
+        data = _with_model_side(sections[name])
+        if feed.color and "color" not in data["model"]:
+            raise BuildError(f"say which colours the network takes, in `preprocess.{name}.model.color`.", key)
+        changed[name] = Preprocess.model_validate(data | {"feed": data["feed"] | feed.plain()})
+    return {**sections, **changed}
+
+
+def split_numbers(sections: Sections) -> tuple[Sections, dict[str, dict[str, Any]]]:
+    """What stays in the graph, and `Upstream.normalization`.
+
+    Mean and std come out unless the graph resizes or mixes colours, which must happen before them.
+    """
+    inside, numbers = {}, {}
+    for name, section in sections.items():
+        data = _with_model_side(section)
+        sent, trained = section.feed.color or section.model.color, data["model"].get("color")
+        mean, std = [0.0], [1.0]
+        if not section.feed.size and (not sent or channels(sent) == channels(trained)):
+            order = -1 if sent != trained else 1
+            mean, std = (
+                [x * section.divide for x in values[::order]] for values in (section.mean, section.std)
+            )
+            data |= {"divide": 1, "mean": 0, "std": 1}
+        layout = data["model"]["layout"]
+        inside[name] = Preprocess.model_validate(
+            data | {"feed": data["feed"] | {"layout": layout, "dtype": "float32"}}
+        )
+        numbers[name] = {"mean": mean, "std": std, "layout": layout}
+    return inside, numbers
+
+
+def _is_image(section: Preprocess) -> bool:
+    return any((section.feed.color, section.feed.layout, section.feed.size, *section.model.plain()))
+
+
+def _with_model_side(section: Preprocess) -> dict[str, Any]:
+    """What the model's side leaves out is as the recipe's feed has it, not as a target's."""
+    model = {"layout": "NCHW"} | section.feed.plain("color", "layout") | section.model.plain()
+    return section.plain() | {"model": model}
