@@ -13,14 +13,14 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 from rich import filesize
 
-from modelbuild.api.errors import BuildError, Key, closest
+from modelbuild.api.errors import BuildError, Key
 from modelbuild.api.options import Many, Options, Plain, ProjectPath
 from modelbuild.api.port import Port
 from modelbuild.api.scalar import plain
 from modelbuild.api.step import File, Input, Job, Output, Result, Step
 from modelbuild.api.target import Upstream
 from modelbuild.graph import files, interface
-from modelbuild.targets.myriad import blob, superblob
+from modelbuild.targets.myriad import blob, heads, superblob
 from modelbuild.targets.myriad.network import Feeds, image_layout
 
 FILE = "model.rvc2.tar.xz"
@@ -75,18 +75,20 @@ def run(job: Job) -> Result:
     member = name + packed.suffix
     inputs = [_input(port, feeds) for port in _ordered(header.inputs, interface.inputs(source))]
     outputs = _ordered(header.outputs, interface.outputs(source))
+    decoders = [_head(job, index, outputs) for index in range(len(job.options["heads"]))]
+    warnings = heads.check(decoders, outputs, (*KEY, "heads"))
     model = {
         "metadata": {"name": name, "path": member, "precision": "float16"},
         "inputs": inputs,
         "outputs": [{"name": port.name, "dtype": port.dtype, "shape": port.shape} for port in outputs],
-        "heads": [_head(job, index, outputs) for index in range(len(job.options["heads"]))],
+        "heads": decoders,
     }
     config = json.dumps({"config_version": "1.0", "model": model}, indent=2).encode()
     _write(job.out / FILE, {"config.json": config, member: data})
     frames = {
         entry["name"]: entry["preprocessing"].get("dai_type") for entry in inputs if len(entry["shape"]) == 4
     }
-    warnings = [
+    warnings += [
         f'the archive names no frame type for "{name}", so DepthAI cannot feed it from a camera. '
         "For that, give it a `feed` with a `color` and `dtype: uint8`."
         for name, frame in frames.items()
@@ -125,9 +127,6 @@ def _head(job: Job, index: int, outputs: list[Port]) -> dict[str, Any]:
     head = job.options["heads"][index]
     key: Key = (*KEY, "heads", index)
     names = [port.name for port in outputs]
-    for name in head.get("outputs", []):
-        if name not in names:
-            raise BuildError(f'no output is named "{name}". {closest(name, names)}', (*key, "outputs"))
     metadata = dict(head["metadata"])
     classes = head.get("classes")
     if isinstance(classes, str):

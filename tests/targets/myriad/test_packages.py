@@ -30,7 +30,7 @@ def network(myriad, options, color="BGR", layout="NCHW"):
 
 @pytest.fixture(scope="module")
 def packed(myriad):
-    head = {"parser": "ClassificationParser", "outputs": "a", "classes": ["cat", "höna"]}
+    head = {"parser": "ClassificationSequenceParser", "outputs": "a", "classes": ["cat", "höna"]}
     heads = [head | {"metadata": {"is_softmax": False}}]
     return network(myriad, {"shaves": 3, "superblob": True, "archive": {"heads": heads}})
 
@@ -80,7 +80,7 @@ def test_the_archive_holds_the_superblob_and_its_heads(packed):
     model = archive.getConfigV1().model
     assert [output.name for output in model.outputs] == ["z", "a"]
     (head,) = model.heads
-    assert (head.parser, head.outputs) == ("ClassificationParser", ["a"])
+    assert (head.parser, head.outputs) == ("ClassificationSequenceParser", ["a"])
     assert (head.metadata.classes, head.metadata.nClasses, head.metadata.isSoftmax) == (
         ["cat", "höna"],
         2,
@@ -122,3 +122,8 @@ def test_a_head_on_an_output_that_is_not_there_is_refused(myriad):
     with pytest.raises(BuildError, match=r'no output is named "Z". Closest: z') as raised:
         plan.run("archive")
     assert raised.value.key == ("targets", "myriad", "archive", "heads", 0, "outputs")
+
+
+def test_a_misspelt_parser_is_a_warning_of_the_step(myriad):
+    plan = network(myriad, {"archive": {"heads": [{"parser": "Yolo"}]}})
+    assert 'no parser named "Yolo". Closest: YOLO' in plan.run("archive").warnings[0]
