@@ -17,6 +17,7 @@ COMMANDS = (
     "new",
     "reduce",
     "reproduce",
+    "run",
     "schema",
     "view",
 )

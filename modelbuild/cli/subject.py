@@ -1,14 +1,16 @@
-"""The argument of `inspect` and `view`: a model's file, or a recipe's name."""
+"""The argument of `inspect`, `view` and `run`: a model's file, or a recipe's name."""
 
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
-from modelbuild.api.errors import BuildError
+from modelbuild.api.errors import BuildError, closest
+from modelbuild.api.model import Model, Verified
 
 
 def arguments(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -21,21 +23,69 @@ def arguments(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def path_of(subject: str, step: str | None) -> Path:
-    """A file wins over a recipe of the same name. A recipe is built as far as `step`."""
-    from modelbuild.check.models import SAVED_MODEL, formats
+    """A recipe is built as far as `step`."""
     from modelbuild.graph import files
 
+    if name := _recipe_name(subject):
+        return _graph(name, step or "surgery") / files.MODEL
+    if step:
+        raise BuildError(f"--step is for a recipe, and {subject} is a file.")
+    return Path(subject)
+
+
+@dataclass(frozen=True)
+class Runnable:
+    model: Model
+    manifest: dict[str, Any] | None = None
+    """With `target`, for a recipe's artifact."""
+    target: str | None = None
+
+    @property
+    def feeds(self) -> dict[str, dict[str, Any]]:
+        """Each input's colour and layout, where a recipe says them."""
+        ports = self.manifest["targets"][self.target]["inputs"] if self.manifest else ()
+        return {port["name"]: port for port in ports}
+
+
+def runnable(subject: str, target: str | None) -> Runnable:
+    """A file, or the artifact of a recipe, which is built first."""
+    from modelbuild.check.models import open_model
+    from modelbuild.cli.builds.results import built
+
+    if not (name := _recipe_name(subject)):
+        if target:
+            raise BuildError(f"--target is for a recipe, and {subject} is a file.")
+        return Runnable(open_model(Path(subject)))
+    with redirect_stdout(sys.stderr):
+        plan, manifest, folder = built(name)
+    targets = manifest["targets"]
+    if not targets or (target and target not in targets):
+        raise BuildError(f"{name} has no target {target or 'to run'}. {closest(target or '', targets)}")
+    target = target or min(targets, key=lambda kind: get_args(Verified).index(targets[kind]["verified"]))
+    return Runnable(
+        plan.targets[target].artifact.model(folder / targets[target]["files"][0]), manifest, target
+    )
+
+
+def _recipe_name(subject: str) -> str | None:
+    """None for a model's file, which wins over a recipe of the same name."""
+    from modelbuild.check.models import SAVED_MODEL, formats
+
     path = Path(subject)
-    is_recipe_file = path.suffix.lower() in (".yaml", ".yml")
-    if not is_recipe_file and (path.is_file() or (path / SAVED_MODEL).is_file()):
-        if step:
-            raise BuildError(f"--step is for a recipe, and {subject} is a file.")
-        return path
-    if not is_recipe_file and (path.name != subject or subject.lower().endswith(tuple(formats()))):
+    if path.suffix.lower() in (".yaml", ".yml"):
+        return path.stem
+    if path.is_file() or (path / SAVED_MODEL).is_file():
+        return None
+    if path.name == subject and "." not in subject:
+        return subject
+    has_suffix = subject.lower().endswith(tuple(formats()))
+    if path.is_dir() and has_suffix:
+        return None
+    if path.name != subject or has_suffix:
         raise BuildError(
             f"{subject} is a folder. Name a model in it." if path.is_dir() else f"there is no file {subject}."
         )
-    return _graph(path.stem if is_recipe_file else subject, step or "surgery") / files.MODEL
+    return subject
 
 
 def _graph(name: str, step: str) -> Path:

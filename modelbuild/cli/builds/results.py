@@ -16,10 +16,12 @@ from modelbuild.api.step import Url
 from modelbuild.cli.builds import delivery
 from modelbuild.cli.builds.recipe_build import RecipeBuild
 from modelbuild.cli.builds.session import Session
+from modelbuild.engine.build import publish
 from modelbuild.engine.build.settings import Settings
 from modelbuild.engine.build.state import State
 from modelbuild.engine.store import digests, layout
 from modelbuild.recipe.catalog import Entry
+from modelbuild.recipe.planner import Plan
 from modelbuild.recipe.schema import Recipe
 
 
@@ -75,6 +77,15 @@ def hold_what_is_needed(session: Session) -> None:
 def recipe_of(name: str) -> Recipe:
     with project_session(Settings()) as session:
         return session.planner(_only(session, name)).loaded.recipe
+
+
+def built(name: str) -> tuple[Plan, dict[str, Any], Path]:
+    """Build a recipe, for its plan, its manifest and its folder of artifacts."""
+    with project_session(Settings()) as session:
+        entry = _only(session, name)
+        if (described := manifest_of(session, entry)) is None:
+            raise BuildError(f"{name} could not be built.")
+        return session.planner(entry).plan, described, publish.folder_of(entry.name).absolute()
 
 
 def graph_of(name: str, step: str = "surgery") -> Path:
