@@ -39,7 +39,10 @@ class Url:
 
 @dataclass(frozen=True)
 class Repository:
-    """A git repository at a branch, tag or commit. The job gets a tar file of it."""
+    """A git repository at a branch, tag or commit. The job gets a tar file of it.
+
+    Of a model on the Hugging Face hub, hf://OWNER/NAME, it gets a folder with the settings and the weights.
+    """
 
     url: str
     ref: str

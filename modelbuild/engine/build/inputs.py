@@ -13,7 +13,7 @@ from modelbuild.api.step import File, Files, Repository, Url
 from modelbuild.engine import addresses, archives
 from modelbuild.engine.build.services import Services
 from modelbuild.engine.execute.request import Staged
-from modelbuild.engine.store import digests
+from modelbuild.engine.store import digests, hub
 from modelbuild.engine.store.absent import no_file
 from modelbuild.engine.store.downloads import Progress, WrongDigest, file_name
 from modelbuild.engine.store.watch import Watch
@@ -44,7 +44,8 @@ class Resolver:
         if isinstance(item, Files):
             return self._files(item.patterns)
         if isinstance(item, Repository):
-            return self._repository(item)
+            is_model = item.url.startswith(hub.SCHEME)
+            return self._hub_model(item, progress) if is_model else self._repository(item)
         whole = self.address(item.url, item.sha256, progress)
         return _member(whole, item.member) if item.member else whole
 
@@ -127,6 +128,24 @@ class Resolver:
             {label: commit},
             lambda _: Staged({"repository.tar": repositories.archive(item.url, commit)}, is_folder=False),
         )
+
+    def _hub_model(self, item: Repository, progress: Progress) -> Resolved:
+        services, label = self._services, f"{item.url}#{item.ref}"
+        commit, names = services.hub.revision(item.url, services.pin(self._recipe, label) or item.ref)
+        urls = {name: f"{item.url}@{commit}/{name}" for name in names}
+        identity = {
+            name: services.pin(self._recipe, url) or services.downloads.digest(url, progress)
+            for name, url in urls.items()
+        }
+        for digest in identity.values():
+            services.store.hold(digest)
+
+        def stage(_: Path) -> Staged:
+            paths = {name: services.downloads.fetch(urls[name], identity[name], progress) for name in names}
+            return Staged(paths, is_folder=True)
+
+        sources = {label: commit} | {urls[name]: digest for name, digest in identity.items()}
+        return Resolved(identity, label, sources, stage)
 
     def _digest(self, path: str) -> str:
         if digest := self._services.store.digests.of(path):

@@ -12,6 +12,7 @@ from modelbuild.engine.store import lockfile
 from modelbuild.engine.store.cache import Cache
 from modelbuild.engine.store.digests import Digests
 from modelbuild.engine.store.downloads import Downloads
+from modelbuild.engine.store.hub import Hub
 from modelbuild.engine.store.layout import LOCK_FILE
 from modelbuild.engine.store.local import Store
 from modelbuild.engine.store.remote import Remote
@@ -31,6 +32,7 @@ class Services:
         self.cache = Cache(self.store, remote)
         self.downloads = Downloads(self.cache, settings.offline, settings.update)
         self.repositories = Repositories(self.cache, settings.offline, settings.update)
+        self.hub = Hub(self.cache, settings.offline, settings.update)
         self.built: set[str] = set()
         """The keys that this build has run, which `--rebuild` need not run twice."""
         local = LocalExecutor(self.store, settings.offline)

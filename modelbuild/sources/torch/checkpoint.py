@@ -17,9 +17,15 @@ USUAL = ("state_dict", "model_state_dict", "model")
 
 
 def load(module: Any, path: Path) -> None:
-    wanted = module.state_dict()
-    state = _best_fit(_read(path), wanted, path)
-    if faults := _faults(state, wanted):
+    load_state(module, state_for(module, path), path)
+
+
+def state_for(module: Any, path: Path) -> Mapping[str, Any]:
+    return _best_fit(_read(path), module.state_dict(), path)
+
+
+def load_state(module: Any, state: Mapping[str, Any], path: Path) -> None:
+    if faults := _faults(state, module.state_dict()):
         raise BuildError("\n".join([f"{path.name} does not fit the model.", *faults]))
     try:
         module.load_state_dict(state)
