@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 from modelbuild.api.errors import BuildError, listed, require
@@ -29,7 +30,7 @@ def step(options: dict[str, Any], inputs: dict[str, Input]) -> Step:
     return Step("export", run, ("export",), options, inputs, tools, runs_project_code=True)
 
 
-def run(job: Job) -> Result:
+def run(job: Job, make: Callable[[Job, Loader], Any] = factory.make) -> Result:
     require("torch", "torch")
     options = job.options
     if options["exporter"] == "dynamo":
@@ -40,7 +41,7 @@ def run(job: Job) -> Result:
     ports = [Port(name, given["dtype"], given["shape"]) for name, given in options["inputs"].items()]
     with project_code(job) as load:
         job.progress("making the model")
-        call = Call(factory.make(job, load), list(options["inputs"]), options["outputs"], load)
+        call = Call(make(job, load), list(options["inputs"]), options["outputs"], load)
         try:
             samples = seeded.record(call, ports, options["sizes"])
         except RunError as error:
