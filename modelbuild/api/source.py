@@ -29,6 +29,8 @@ class Source(Options):
     """The option that a value given alone sets, as in `onnx: net.onnx`."""
     exports: ClassVar[bool] = False
     """Whether it reads the section `export`."""
+    knows_task: ClassVar[bool] = False
+    """Whether its step may write task.json, with the keys of the section `task`."""
 
     @abstractmethod
     def step(self, context: SourceContext) -> Step:

@@ -68,6 +68,8 @@ class Upstream:
     floats in `layout`. Both are lists: one number, or one for each of the feed's channels."""
     started: Mapping[str, Artifact] = field(default_factory=dict, kw_only=True)
     """The file of each target in `Needs.start_from`."""
+    task: Output | None = field(default=None, kw_only=True)
+    """A folder with task.json, as the manifest's `task`. It is empty if the source found no task."""
 
     def calibration_for(self, key: Key) -> Output:
         if self.calibration is None:

@@ -1,0 +1,1 @@
+"""Scoring the reference and each artifact on a dataset."""
