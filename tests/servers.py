@@ -14,7 +14,14 @@ class _Handler(http.server.SimpleHTTPRequestHandler):
 
     def do_GET(self):
         self.server.asked.append(self.path)
-        super().do_GET()
+        if status := self.server.refusal(self.path):
+            self.send_error(status)
+        elif target := self.server.redirects.get(self.path):
+            self.send_response(302)
+            self.send_header("Location", target)
+            self.end_headers()
+        else:
+            super().do_GET()
 
     def copyfile(self, source, outputfile):
         data = source.read()
@@ -23,11 +30,15 @@ class _Handler(http.server.SimpleHTTPRequestHandler):
 
 @contextlib.contextmanager
 def web(folder):
-    """Serves `folder` at `.url`, and lists the requests in `.asked`. `.cuts_short` halves each file."""
+    """Serves `folder` at `.url`, and lists the requests in `.asked`. `.cuts_short` halves each file.
+
+    `.refusal(path)` may give an error's status, and `.redirects` has the paths that lead elsewhere.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(_Handler, directory=folder))
     server.url, server.folder = f"http://127.0.0.1:{server.server_port}", folder
     server.asked, server.cuts_short = [], False
+    server.refusal, server.redirects = lambda path: None, {}
     threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
     try:
         yield server

@@ -115,9 +115,12 @@ def gc(max_size: int | None, older_than: float | None, dry_run: bool) -> None:
 
     settings = Settings(dry=True, offline=True, remote=None, keep_going=True)
     with _in_project() as store, Session(settings, io.StringIO()) as session:
-        results.hold_what_is_needed(session)
         gone = upkeep.collect(
-            store, max_size, USUAL_AGE if max_size is older_than is None else older_than, dry_run
+            store,
+            results.needed(session),
+            max_size,
+            USUAL_AGE if max_size is older_than is None else older_than,
+            dry_run,
         )
     click.echo(f"{'Would remove' if dry_run else 'Removed'} {_described(gone)}")
     if not dry_run:

@@ -16,7 +16,7 @@ from modelbuild.cli import scaffold, schema
 def command(folder: Path, example: str | None, ci: str | None) -> None:
     """Make DIR a project. Files that are there already are kept."""
     scaffold.create(folder)
-    (folder / scaffold.SCHEMA_FILE).write_text(schema.text(), encoding="utf-8")
+    scaffold.write_schema(folder, schema.text())
     if example:
         scaffold.add_example(folder, example)
     if ci:

@@ -30,6 +30,13 @@ def create(root: Path) -> None:
     write_new(root / "dodo.py", _template("dodo.py"))
 
 
+def write_schema(root: Path, text: str) -> None:
+    """It replaces the schema of an earlier release, and nothing else."""
+    file = root / SCHEMA_FILE
+    if not file.exists() or "A modelbuild recipe." in _text(file):
+        file.write_text(text, encoding="utf-8")
+
+
 def add_pipeline(root: Path, service: str) -> Path:
     file = root / PIPELINES[service]
     # A lock file holds the version of Python that project code ran on.

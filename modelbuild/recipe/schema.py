@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, create_model, model_validator
 
 from modelbuild.api.errors import BuildError
-from modelbuild.api.options import Location, Many, Options, Plain
+from modelbuild.api.options import Location, Many, Options, Plain, ProjectPath
 from modelbuild.api.scalar import is_false
 from modelbuild.api.source import Source
 from modelbuild.api.target import Target
@@ -71,6 +71,13 @@ def _without_dropped(sections: Any) -> Any:
     return sections
 
 
+def _kept_from_home(value: Any) -> Any:
+    return str(value) if isinstance(value, str) and value.startswith("~/") else value
+
+
+Ignored = Annotated[ProjectPath, BeforeValidator(_kept_from_home)]
+
+
 class Recipe(Options):
     """A modelbuild recipe. Paths are written from the file that holds them."""
 
@@ -98,6 +105,8 @@ class Recipe(Options):
     """Samples for INT8."""
     verify: Verify = Field(default_factory=Verify)
     """Samples and the tolerance for verification."""
+    ignore: Many[Ignored] | None = None
+    """Files, folders or globs that are no inputs though project code uses them, such as a log."""
 
 
 def naming(data: Mapping[str, Any]) -> type[Recipe]:

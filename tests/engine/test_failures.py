@@ -94,14 +94,16 @@ def test_a_mismatch_fails_the_build_and_leaves_the_last_good_artifacts(project):
     ("ending", "words"),
     [
         ("os.kill(os.getpid(), 9)", "want of memory"),
+        ("os.kill(os.getpid(), 9) if os.fork() else time.sleep(600)", "want of memory"),
         ("os._exit(0)", "exited with code 0"),
         ("exit(0)", "SystemExit"),
     ],
 )
 def test_a_worker_that_ends_is_a_failure(project, ending, words):
-    tiny.add_code(project, f"import os\ndef make():\n    {ending}\n").build().fails(
-        "net:source  failed", words
-    )
+    tiny.add_code(
+        project, f"import os, time\ndef make():\n    print('last words')\n    {ending}\n"
+    ).build().fails("net:source  failed", words, "cache/logs/net.source.log")
+    assert "last words" in (project.root / "cache/logs/net.source.log").read_text()
 
 
 def test_a_download_cut_short_is_not_kept(project, web):

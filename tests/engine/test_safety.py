@@ -99,7 +99,7 @@ def test_after_kill_9_the_artifacts_are_the_old_whole_the_new_whole_or_absent(pr
         if turn % 4 < 2:
             time.sleep(moments.uniform(0.05, 0.8) * seconds)
         else:
-            while build.poll() is None and not (project.root / "artifacts/.net.new").exists():
+            while build.poll() is None and not any(project.root.glob("artifacts/.net.*")):
                 time.sleep(0.001)
             time.sleep(moments.uniform(0, 0.02))
         build.kill()

@@ -31,10 +31,10 @@ def deliver(build: RecipeBuild) -> dict[str, Any]:
             build.check_lock(lock_entry(described), whole=True)
         files = {file: artifact["sha256"] for file, artifact in described["artifacts"].items()}
         files[manifest.FILE] = services.store.add_bytes(manifest.encode(described))
-        files["report.html"] = services.store.add_bytes(page.render(described).encode(errors="replace"))
+        files[publish.REPORT] = services.store.add_bytes(page.render(described).encode(errors="replace"))
         store = services.store
         changed, outputs = publish.publish(
-            build.name, files, store.folder, build.state.file.parent, store.digests
+            build.name, files, store.folder, build.state.file.parent, store.digests, build.watch.stamps
         )
     _remember(build, files, outputs, is_whole=len(steps) == len(build.plan.steps))
     result = {
@@ -49,11 +49,7 @@ def deliver(build: RecipeBuild) -> dict[str, Any]:
 def describe(build: RecipeBuild, steps: list[str]) -> dict[str, Any]:
     while True:
         outcomes = {name: build.outcome(name) for name in steps}
-        paths = {
-            published_name(file, build.name): path
-            for name in steps
-            for file, path in build.files(Output(name, build.plan.steps[name].publish)).items()
-        }
+        paths = _published(build, steps)
         # Getting a lost file runs its step again, and others may have to follow.
         if all(build.outcomes.get(name) is outcome for name, outcome in outcomes.items()):
             break
@@ -104,9 +100,26 @@ def _available(build: RecipeBuild) -> list[str]:
     return build.plan.needed_by(["reference", *kept]) if unavailable else list(build.plan.steps)
 
 
+def _published(build: RecipeBuild, steps: list[str]) -> dict[str, Path]:
+    """Each artifact's name, and its place in the store."""
+    paths: dict[str, Path] = {}
+    owners = dict.fromkeys((manifest.FILE, publish.REPORT), "the build itself")
+    for name in steps:
+        step = build.plan.steps[name]
+        for file, path in build.files(Output(name, step.publish)).items():
+            file = published_name(file, build.name)
+            for other, owner in owners.items():
+                if f"{file}/".startswith(f"{other}/") or other.startswith(f"{file}/"):
+                    both = f"{owner} and {name} both publish {min(file, other, key=len)}"
+                    raise BuildError(f"{both}. Give each a recipe of its own.", step.key)
+            paths[file], owners[file] = path, name
+    return paths
+
+
 def _remember(build: RecipeBuild, files: dict[str, str], outputs: Watch, is_whole: bool) -> None:
     services, inputs = build.services, Watch()
-    for part in _family(build):
+    for part in build.family():
+        part.resolver.report(builds=True)
         inputs.include(part.watch)
         for digest in (
             digest for outcome in part.outcomes.values() for digest in outcome.record.files.values()
@@ -140,13 +153,7 @@ def save_state(build: RecipeBuild) -> None:
         for outcome in list(build.outcomes.values())
         for digest in outcome.sources.values()
     )
-    published: Iterator[Path] = publish.folder_of(build.name).glob("*")
+    published: Iterator[Path] = publish.folder_of(build.name).rglob("*")
     paths = [*build.watch.stamps, *map(str, (*stored, *pinned, *published))]
     build.state.digests = {path: store.digests.known[path] for path in paths if path in store.digests.known}
     build.state.write()
-
-
-def _family(build: RecipeBuild) -> Iterator[RecipeBuild]:
-    yield build
-    for other in build.merged.values():
-        yield from _family(other)

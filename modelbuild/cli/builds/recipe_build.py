@@ -1,7 +1,7 @@
 """The build of one recipe. Each step is done once, by whichever thread asks first."""
 
 import dataclasses
-import errno
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from modelbuild.api.errors import BuildError, Key, Stopped
 from modelbuild.api.step import Input, Output, RecipeGraph, Step
 from modelbuild.cli.report import manifest
+from modelbuild.engine import addresses
 from modelbuild.engine.build import reasons
 from modelbuild.engine.build.action import Action, Outcome, Unavailable
 from modelbuild.engine.build.inputs import Resolved, Resolver, matching
@@ -21,9 +22,11 @@ from modelbuild.engine.build.services import Services
 from modelbuild.engine.build.state import State
 from modelbuild.engine.execute import environment
 from modelbuild.engine.execute.request import Staged
+from modelbuild.engine.project_code import places
 from modelbuild.engine.store import lockfile
 from modelbuild.engine.store.downloads import Progress
 from modelbuild.engine.store.layout import LOCK_FILE
+from modelbuild.engine.store.lease import DISK_FULL
 from modelbuild.engine.store.watch import Watch
 from modelbuild.engine.toolchains import catalog
 from modelbuild.recipe.project import Planned
@@ -47,7 +50,11 @@ class RecipeBuild:
         self.watch = Watch()
         self.watch.include(self.loaded.watch)
         self.watch.add(LOCK_FILE)
-        self._resolver = Resolver(self.name, services, self.watch)
+        recipe = self.loaded.recipe
+        chosen = (*recipe.source.chosen.values(), *recipe.targets.chosen.values())
+        for pattern in environment.outside_code(self.plan.steps.values(), (one.__module__ for one in chosen)):
+            self.watch.glob(pattern)
+        self.resolver = Resolver(self.name, services, self.watch)
         self._failures: dict[str, BuildError] = {}
         self._locks = {name: threading.Lock() for name in self.plan.steps}
 
@@ -57,6 +64,12 @@ class RecipeBuild:
             self._producer(item) for item in step.inputs.values() if isinstance(item, Output | RecipeGraph)
         )
         return list(dict.fromkeys((build, output.step) for build, output in pairs))
+
+    def family(self) -> Iterator["RecipeBuild"]:
+        """This build, and those of the recipes that it merges."""
+        yield self
+        for other in self.merged.values():
+            yield from other.family()
 
     def outcome(self, name: str, force: bool = False) -> Outcome:
         """A failure is reported here, once. What is raised then is `Stopped`, or `Unavailable`."""
@@ -88,6 +101,8 @@ class RecipeBuild:
             raise
         except (BuildError, OSError) as error:
             self.narrator.check_open()
+            for build in self.family():
+                build.resolver.report(builds=False)
             text, own = (str(error), error.key) if isinstance(error, BuildError) else (_os_message(error), ())
             self.narrator.failed(f"{self.name}:{name}", self.loaded.message(text, own or key), start)
             self.narrator.stop(self.name, is_mistake=bool(own) or name == "source")
@@ -119,6 +134,7 @@ class RecipeBuild:
             **description["tools"],
             **description["found"]["packages"],
         }
+        tools = {tool: version for tool, version in tools.items() if version != environment.ABSENT}
         for toolchain in step.toolchains:
             tools |= {f"{toolchain}/{tool}": version for tool, version in catalog.versions(toolchain).items()}
         for build, earlier in self.upstream(step):
@@ -127,9 +143,22 @@ class RecipeBuild:
 
     def check_lock(self, current: lockfile.Entry, whole: bool) -> None:
         locked = self.services.locked.get(self.name)
-        if self.services.settings.locked and locked and (lines := lockfile.drift(locked, current, whole)):
+        if (
+            self.services.settings.locked
+            and locked
+            and (lines := lockfile.drift(locked, current, whole, self._whole_paths()))
+        ):
             advice = "If that is intended, run `modelbuild lock`."
             raise BuildError("\n".join([f"this differs from {LOCK_FILE}.", *lines, advice]))
+
+    def _whole_paths(self) -> dict[str, str]:
+        """For the files outside the project, which the lock file knows only by a label."""
+        paths: dict[str, list[str]] = {}
+        for path in [path for build in self.family() for path in (*build.watch.stamps, *build.watch.globs)]:
+            if os.path.isabs(path) or path.startswith("../"):
+                for label in {addresses.label(path), places.label(os.path.relpath(path))}:
+                    paths.setdefault(label, []).append(os.path.abspath(path))
+        return {label: " or ".join(dict.fromkeys(whole)) for label, whole in paths.items()}
 
     def _perform(self, step: Step, force: bool) -> Outcome:
         task, start = f"{self.name}:{step.name}", time.perf_counter()
@@ -148,9 +177,9 @@ class RecipeBuild:
                 return inputs
 
             last_found = before["found"] if before else None
-            outcome = Action(
-                task, step, resolve, self._resolver, self.services, progress, last_found
-            ).perform(force)
+            ignore = tuple(self.loaded.recipe.ignore or ())
+            action = Action(task, step, resolve, self.resolver, self.services, progress, last_found, ignore)
+            outcome = action.perform(force)
         self.check_lock({"sources": outcome.sources}, whole=False)
         # A CI cache may hold the state, and an option may hold a URL's password.
         now = outcome.description | {"options": manifest.public(outcome.description["options"])}
@@ -187,7 +216,7 @@ class RecipeBuild:
                 else {label: digest for one in earlier for label, digest in one.sources.items()},
                 lambda _: Staged(build.files(output), is_folder=True),
             )
-        resolved = _at(item.key, self._resolver.resolve, item, progress)
+        resolved = _at(item.key, self.resolver.resolve, item, progress)
         return dataclasses.replace(resolved, stage=lambda scratch: _at(item.key, resolved.stage, scratch))
 
 
@@ -201,9 +230,5 @@ def _at(key: Key, function: Callable[..., T], *args: object) -> T:
 
 def _os_message(error: OSError) -> str:
     place = f" ({error.filename})" if error.filename else ""
-    hint = (
-        " Free some space: `modelbuild cache gc` shrinks the store."
-        if error.errno in (errno.ENOSPC, errno.EDQUOT)
-        else ""
-    )
+    hint = " Free some space: `modelbuild cache gc` shrinks the store." if error.errno in DISK_FULL else ""
     return f"{error.strerror or error}{place}.{hint}"

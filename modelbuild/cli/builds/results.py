@@ -55,8 +55,8 @@ def manifest_of(session: Session, entry: Entry) -> dict[str, Any] | None:
     return None
 
 
-def hold_what_is_needed(session: Session) -> None:
-    """Look up every step of every recipe, in a dry session, whose lease then keeps gc away."""
+def needed(session: Session) -> set[str]:
+    """The records and objects that the recipes use, found by looking up every step in a dry session."""
     store = session.services.store
     for entry in session.catalog.all():
         if build := session.start(entry):
@@ -72,6 +72,7 @@ def hold_what_is_needed(session: Session) -> None:
                 store.record(digests.of_data(description))
         for digest in state.whole["files"].values() if state.whole else ():
             store.hold(digest)
+    return store.held
 
 
 def recipe_of(name: str) -> Recipe:

@@ -116,9 +116,14 @@ class Session:
         self._recall(state)
         try:
             changed, outputs = publish.publish(
-                name, state.whole["files"], self.store, self.states, self._digests
+                name,
+                state.whole["files"],
+                self.store,
+                self.states,
+                self._digests,
+                state.whole["inputs"]["stamps"],
             )
-        except (publish.Lost, OSError):
+        except (BuildError, OSError):  # the full build says why
             return False
         state.whole["outputs"] = outputs.plain()
         state.digests |= {path: self._digests.known[path] for path in outputs.stamps}

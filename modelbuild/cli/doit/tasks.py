@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +9,7 @@ from doit.action import PythonAction
 from doit.exceptions import TaskFailed
 from doit.task import Task
 
-from modelbuild.api.errors import BuildError, Stopped
+from modelbuild.api.errors import BuildError, Stopped, listed
 from modelbuild.cli.builds.session import Session
 from modelbuild.engine.build import publish
 from modelbuild.engine.build.state import State
@@ -96,7 +95,7 @@ def to_show(entry: Entry, session: Session, with_steps: bool) -> list[Task]:
         task_dep=[task.name for task in steps],
         has_subtask=True,
         uptodate=[status],
-        clean=[_Clean(entry.name)],
+        clean=[_Clean(entry.name, session)],
         doc=" ".join([entry.description, *marks]),
     )
     return [group, *steps]
@@ -121,13 +120,14 @@ class _Status:
 class _Clean(PythonAction):
     """Removes a recipe's artifacts. `doit clean` prints its action, so this reads as what it does."""
 
-    def __init__(self, name: str) -> None:
-        self._folder = publish.folder_of(name)
+    def __init__(self, name: str, session: Session) -> None:
+        self._name, self._session = name, session
+        self._folder = publish.folder_of(name).as_posix()
         super().__init__(self._remove)
 
     def _remove(self) -> None:
-        if self._folder.exists():
-            shutil.rmtree(self._folder)
+        if kept := publish.clean(self._name, self._session.states):
+            self._session.console.print(f"Kept in {self._folder}/, as no build wrote it: {listed(kept)}.")
 
     def __str__(self) -> str:
-        return f"remove {self._folder.as_posix()}/"
+        return f"remove {self._folder}/"

@@ -9,7 +9,7 @@ from modelbuild.api.errors import BuildError
 from modelbuild.engine import addresses, formats
 
 FILE = "manifest.json"
-PATH_KEYS = ("source", "calibration", "verify", "url", "function")
+PATH_KEYS = ("source", "calibration", "verify", "url", "function", "ignore")
 """Under these keys, text that starts with a slash is a path. Elsewhere it may be a tensor's name."""
 TARGET_FACTS = ("target", "cost", "verified")
 """The facts of steps that `targets` holds."""

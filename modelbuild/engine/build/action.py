@@ -7,7 +7,6 @@ gives a full key.
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from modelbuild.engine.build.inputs import Resolved, Resolver
 from modelbuild.engine.build.services import Services
 from modelbuild.engine.execute import environment
 from modelbuild.engine.execute.request import Hooks, Reply, Request, Staged
+from modelbuild.engine.project_code import places
 from modelbuild.engine.store import digests
 from modelbuild.engine.store.downloads import Progress
 from modelbuild.engine.store.records import Record
@@ -44,10 +44,10 @@ class Outcome:
     @property
     def sources(self) -> dict[str, str]:
         found = self.description["found"]
-        seen = {
-            addresses.label(name): digest
-            for name, digest in (found["files"] | found["urls"]).items()
-            if digest
+        seen = {addresses.label(url): digest for url, digest in found["urls"].items()} | {
+            places.label(name): digest
+            for name, digest in found["files"].items()
+            if places.is_source(name, digest, self.description["options"])
         }
         return {
             label: digest for item in self.inputs.values() for label, digest in item.sources.items()
@@ -64,6 +64,9 @@ class Action:
     progress: Progress
     last_found: dict[str, Any] | None
     """What the step used when this recipe last ran it."""
+    ignore: tuple[str, ...] = ()
+    """Globs of the files that are no inputs, though project code uses them."""
+    _unsteady: str = "an input"
 
     def perform(self, force: bool) -> Outcome:
         """With `force`, the step runs even though its result is on record."""
@@ -72,22 +75,24 @@ class Action:
             inputs = self.resolve()
             known = self._describe(inputs)
             key = digests.of_data(known)
-            # A dry look must not wait for a build that is at work on this key.
-            with nullcontext() if services.settings.dry else services.store.lock(key):
+            with services.store.lock(key):
                 may_reuse = not force and (not services.settings.rebuild or key in services.built)
                 if outcome := (may_reuse and self._look_up(known, inputs)) or self._run(known, inputs):
                     return outcome
-        raise BuildError(f"an input changed each of the {ATTEMPTS} times that this step ran.")
+        raise BuildError(
+            f"{self._unsteady} changed each of the {ATTEMPTS} times that this step ran."
+            + " If it does not affect the model, list it under `ignore`." * self.step.runs_project_code
+        )
 
     def _describe(self, inputs: dict[str, Resolved]) -> dict[str, Any]:
         step = self.step
-        function = f"{step.function.__module__}:{step.function.__name__}"
         return {
             "format": formats.FORMAT,
-            "function": function,
+            "function": f"{step.function.__module__}:{step.function.__name__}",
             "options": dict(step.options),
             "inputs": {name: item.identity for name, item in inputs.items()},
-            **environment.describe(function, step.tools, step.toolchains),
+            **environment.of_step(step),
+            "ignore": list(self.ignore) if step.runs_project_code else [],
             "found": NOTHING,
         }
 
@@ -139,7 +144,11 @@ class Action:
                 return None
             reply, found = self._execute(known, staged)
             is_steady = all(digests.stamp(path) == before for path, before in stamps.items())
-        if not is_steady or found != self._today(found):
+        if not is_steady or found != (today := self._today(found)):
+            changed = (
+                name for name in found["files"] if is_steady and found["files"][name] != today["files"][name]
+            )
+            self._unsteady = next(changed, "an input")
             return None
         # An address with a credential in it must not reach a record.
         found["urls"] = {addresses.redacted(url): digest for url, digest in found["urls"].items()}
@@ -168,11 +177,16 @@ class Action:
             known["options"],
             staged,
             Path.cwd() if self.step.runs_project_code else None,
-            {part: known[part] for part in ("code", "tools", "toolchains")},
+            {part: known[part] for part in environment.PARTS},
             self._expected,
         )
         reply = self.services.executor.run(request, Hooks(self.progress, download, printed))
-        found = {"files": reply.found["files"], "packages": reply.found["packages"], "urls": fetched}
+        files = {
+            name: digest
+            for name, digest in reply.found["files"].items()
+            if not places.is_ignored(name, self.ignore)
+        }
+        found = {"files": files, "packages": reply.found["packages"], "urls": fetched}
         return reply, {kind: dict(sorted(values.items())) for kind, values in found.items()}
 
     def _file(self, resolved: Resolved) -> Path:

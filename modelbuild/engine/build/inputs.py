@@ -37,6 +37,12 @@ class Resolver:
         self._recipe = recipe
         self._services = services
         self._watch = watch
+        self._unpinned_urls: set[str] = set()
+
+    def report(self, builds: bool) -> None:
+        """Say whether the recipe built with what it downloaded."""
+        for url in () if self._services.settings.dry else list(self._unpinned_urls):
+            self._services.downloads.report(url, builds)
 
     def resolve(self, item: File | Files | Url | Repository, progress: Progress) -> Resolved:
         if isinstance(item, File):
@@ -51,13 +57,13 @@ class Resolver:
 
     def entry(self, name: str) -> str | None:
         """The digest of a file or a listing that project code used; None if it is absent."""
-        self._watch.add(os.path.expanduser(name))
+        self._watch.add(digests.entry_path(name))
         return self._services.store.digests.of_entry(name)
 
     def address(self, url: str, sha256: str | None, progress: Progress) -> Resolved:
         if path := addresses.local_path(url):
             resolved = self._path(path)
-            if sha256 and (found := resolved.sources[resolved.title]) != sha256:
+            if sha256 and (found := resolved.sources[addresses.label(path)]) != sha256:
                 raise WrongDigest(url, sha256, found)
             return resolved
         label, name = addresses.label(url), file_name(url)
@@ -81,6 +87,7 @@ class Resolver:
         if locked := services.pin(self._recipe, label):
             return locked
         digest = services.downloads.digest(url, progress)
+        self._unpinned_urls.add(url)
         services.console.warn(
             f"{label} is not pinned. `modelbuild lock` pins it, as does a `sha256` of\n{digest}"
         )
@@ -95,11 +102,11 @@ class Resolver:
             }
             identity = {name: self._digest(str(file)) for name, file in paths.items()}
             return Resolved(
-                identity, label, {label: digests.of_data(identity)}, lambda _: Staged(paths, is_folder=True)
+                identity, path, {label: digests.of_data(identity)}, lambda _: Staged(paths, is_folder=True)
             )
         digest = self._digest(self._watch.add(path))
         staged = Staged({PurePath(path).name: Path(path)}, is_folder=False)
-        return Resolved([PurePath(path).suffix, digest], label, {label: digest}, lambda _: staged)
+        return Resolved([PurePath(path).suffix, digest], path, {label: digest}, lambda _: staged)
 
     def _files(self, patterns: tuple[str, ...]) -> Resolved:
         paths: list[str] = []
@@ -117,7 +124,7 @@ class Resolver:
             {f"{index:06}/{PurePath(path).name}": Path(path) for index, path in enumerate(paths)},
             is_folder=True,
         )
-        return Resolved(identity, ", ".join(sources), sources, lambda _: staged)
+        return Resolved(identity, ", ".join(patterns), sources, lambda _: staged)
 
     def _repository(self, item: Repository) -> Resolved:
         label, repositories = f"{addresses.label(item.url)}#{item.ref}", self._services.repositories
@@ -154,10 +161,11 @@ class Resolver:
 
 
 def matching(files: dict[str, str], patterns: tuple[str, ...]) -> dict[str, str]:
+    """A pattern that matches a folder matches all that is in it."""
     return {
         name: digest
         for name, digest in files.items()
-        if any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
+        if any(fnmatch.fnmatchcase(name, pattern + rest) for pattern in patterns for rest in ("", "/*"))
     }
 
 

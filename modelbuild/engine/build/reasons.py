@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from modelbuild.api.errors import listed
+from modelbuild.engine.store.digests import LINK
 
 
 def why(before: dict[str, Any], now: dict[str, Any], titles: dict[str, str]) -> str:
@@ -13,11 +14,14 @@ def why(before: dict[str, Any], now: dict[str, Any], titles: dict[str, str]) -> 
     for kind in ("files", "urls"):
         old, new = before["found"][kind], now["found"][kind]
         # What only one run used is a consequence of some other change.
-        changes += [name for name in _differing(old, new) if name in old and name in new]
+        changes += [name.removesuffix(LINK) for name in _differing(old, new) if name in old and name in new]
     old, new = (description["tools"] | description["found"]["packages"] for description in (before, now))
     changes += [
         f"{name} ({old[name]} to {new[name]})" for name in _differing(old, new) if name in old and name in new
     ]
+    changes += [f"the code of {name}" for name in _differing(before.get("plugins", {}), now["plugins"])]
+    if before.get("ignore", []) != now["ignore"]:
+        changes.append("ignore")
     if not changes and any(before[part] != now[part] for part in ("function", "code", "toolchains")):
         changes = ["modelbuild"]
     if not changes and before != now:

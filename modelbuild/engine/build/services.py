@@ -26,7 +26,7 @@ class Services:
         self.locked = lockfile.read()
         if settings.locked and not Path(LOCK_FILE).exists():
             raise BuildError(f"`--locked` needs {LOCK_FILE}. Run `modelbuild lock`, and commit the file.")
-        self.store = Store(folder, digests, console.warn)
+        self.store = Store(folder, digests, console.warn, settings.dry)
         url = settings.remote if not settings.offline or local_path(settings.remote or "") else None
         remote = Remote(url, settings.remote_read_only, self.store, console.warn) if url else None
         self.cache = Cache(self.store, remote)
@@ -52,4 +52,6 @@ class Services:
 
     def close(self) -> None:
         self.executor.close()
+        if self.cache.remote:
+            self.cache.remote.close()
         self.store.close()

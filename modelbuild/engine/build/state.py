@@ -65,9 +65,10 @@ def _installation() -> str:
     files = [*_our_files(modelbuild.__path__[0])]
     for folder in filter(os.path.isdir, sys.path):
         files += [
-            f"{folder}/{name}/METADATA"
+            f"{folder}/{name}/{file}"
             for name in os.listdir(folder)
             if name.endswith((".dist-info", ".egg-info"))
+            for file in ("METADATA" if name.endswith(".dist-info") else "PKG-INFO", "entry_points.txt")
         ]
     return digests.of_data([sys.version, [(file, digests.stamp(file)) for file in sorted(set(files))]])
 

@@ -27,7 +27,7 @@ def run(order: dict[str, Any]) -> dict[str, Any]:
     import distributed
 
     worker = distributed.get_worker()
-    if differences := _differences(order["function"], order["environment"]):
+    if differences := _differences(order["environment"]):
         return {
             "address": worker.address,
             "refused": f"the worker {worker.name} is refused: {'; '.join(differences)}.",
@@ -69,12 +69,17 @@ def run(order: dict[str, Any]) -> dict[str, Any]:
     return {"reply": asdict(reply), "downloads": asked}
 
 
-def _differences(function: str, theirs: dict[str, Any]) -> list[str]:
-    ours = environment.describe(function, tuple(theirs["tools"]), tuple(theirs["toolchains"]))
+def _differences(theirs: dict[str, Any]) -> list[str]:
+    ours = environment.describe(theirs["modules"], theirs["tools"], theirs["toolchains"])
     found = [
         f"it has {tool} {ours['tools'][tool]}, not {wanted}"
         for tool, wanted in theirs["tools"].items()
         if ours["tools"][tool] != wanted
+    ]
+    found += [
+        f"it lacks this version of {name}"
+        for name, digest in theirs["plugins"].items()
+        if ours["plugins"].get(name) != digest
     ]
     if (ours["code"], ours["toolchains"]) != (theirs["code"], theirs["toolchains"]):
         found.append("it has another version of modelbuild")

@@ -1,29 +1,52 @@
-"""What a step's result owes to this installation: our own code, and the versions of the tools."""
+"""What a step's result owes to this installation: our code, plugins' code, and the versions of the tools.
+
+A step's tools are the libraries that its code imports, and any more that it names in `Step.tools`.
+"""
 
 import functools
 import re
 import sys
+from collections.abc import Iterable
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
-import modelbuild
+from modelbuild.api.step import Step
+from modelbuild.engine.execute import imports
 from modelbuild.engine.store import digests
 from modelbuild.engine.toolchains import catalog
 
-ROOT = Path(modelbuild.__path__[0])
-IMPORT = re.compile(
-    r"^\s*(?:from (modelbuild[\w.]*) import (\([^)]*\)|.*)|import (modelbuild[\w.]*))", re.MULTILINE
-)
+ABSENT = "absent"
+PARTS = ("modules", "code", "plugins", "tools", "toolchains")
+"""The keys of a description."""
+PLUMBING = """aiohttp click distributed doit filelock fsspec jinja2 platformdirs
+    pydantic pydantic_core rattler rich typing_extensions yaml"""
+"""Libraries that read recipes, move files and print. None touches a model."""
+DISTRIBUTIONS = {"PIL": "pillow", "google": "protobuf"}
+"""For libraries that are not called as their distribution is. Others are looked up, which is slow."""
 
 
-def describe(function: str, tools: tuple[str, ...], toolchains: tuple[str, ...]) -> dict[str, Any]:
+def of_step(step: Step) -> dict[str, Any]:
+    return describe(_modules(step), step.tools, step.toolchains)
+
+
+def describe(modules: Iterable[str], tools: Iterable[str], toolchains: Iterable[str]) -> dict[str, Any]:
     """The part of a step's key that another machine must share to run it."""
+    code = imports.code_of(modules := tuple(modules))
+    used = (name for library in code.libraries - set(PLUMBING.split()) for name in _distributions(library))
     return {
-        "code": code_digest(function.partition(":")[0]),
-        "tools": {name: version(name) for name in sorted(tools)},
+        "modules": list(modules),
+        "code": digests.of_data(sorted(code.ours.items())),
+        "plugins": dict(sorted(code.plugins.items())),
+        "tools": {name: version(name) for name in sorted(set(map(_canonical, (*tools, *used))))},
         "toolchains": {name: _toolchain_digest(name) for name in sorted(toolchains)},
     }
+
+
+def outside_code(steps: Iterable[Step], planners: Iterable[str]) -> set[str]:
+    """Globs of the plugins' files that these steps run, or that the modules `planners` do."""
+    groups = [*map(_modules, steps), *((name,) for name in planners if not name.startswith("modelbuild."))]
+    plugins = (top for modules in groups for top in imports.code_of(modules).plugins)
+    return {pattern for top in plugins for pattern in imports.globs_of(top)}
 
 
 @functools.cache
@@ -36,34 +59,26 @@ def version(distribution: str) -> str:
     match = found and re.search(
         r"^Version: *(\S+)", found.read_text("METADATA") or found.read_text("PKG-INFO") or "", re.MULTILINE
     )
-    return match[1] if match else "absent"
+    return match[1] if match else ABSENT
+
+
+def _modules(step: Step) -> tuple[str, ...]:
+    return tuple(sorted({step.function.__module__, *step.modules}))
 
 
 @functools.cache
-def code_digest(module: str) -> str:
-    """Covers `module` and each of ours that it imports, directly or not, at the top or in a function."""
-    files: dict[str, str] = {}
-    pending = [module]
-    while pending:
-        name = pending.pop()
-        if name not in files and (scanned := _scan(name)):
-            files[name] = scanned[0]
-            pending += scanned[1]
-    return digests.of_data(sorted(files.items()))
+def _distributions(library: str) -> list[str]:
+    name = DISTRIBUTIONS.get(library, library)
+    if version(name) != ABSENT or not imports.globs_of(library):
+        return [name]
+    return list(_providers().get(library, [name]))
 
 
-@functools.cache
-def _scan(module: str) -> tuple[str, list[str]] | None:
-    """A module's digest, and the names that it imports. Some of those are not modules."""
-    path = ROOT.joinpath(*module.split(".")[1:])
-    file = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
-    if not file.is_file():
-        return None
-    text = file.read_text(encoding="utf-8")
-    imported = []
-    for package, names, alone in IMPORT.findall(text):
-        imported += [package or alone, *(f"{package}.{name}" for name in re.findall(r"\w+", names))]
-    return digests.of_data(text), imported
+_providers = functools.cache(metadata.packages_distributions)
+
+
+def _canonical(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """Running a step on this machine: link its inputs, hand it to a worker, and store what it leaves."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -9,8 +10,10 @@ from typing import Any
 
 from modelbuild.api.errors import BuildError
 from modelbuild.engine.addresses import redacted
-from modelbuild.engine.execute.pool import Pool, Worker
+from modelbuild.engine.execute.pool import Died, Pool, Worker
 from modelbuild.engine.execute.request import Hooks, Reply, Request, Staged
+from modelbuild.engine.project_code import native
+from modelbuild.engine.store import atomic
 from modelbuild.engine.store.downloads import file_name
 from modelbuild.engine.store.local import Store
 
@@ -34,13 +37,25 @@ class LocalExecutor:
                 for index, (name, staged) in enumerate(request.inputs.items())
             }
             paths = {"out": out, "scratch": scratch, "log": log, "project": request.project or scratch}
-            with self._pool.worker(exclusive=request.project is not None) as worker:
-                order = {"function": request.function, "options": request.options, "inputs": inputs}
-                worker.send(order | {name: str(path) for name, path in paths.items()})
-                answer = _converse(worker, hooks, scratch)
-            hooks.printed(log.read_text(encoding="utf-8", errors="replace"))
+            paths["calls"] = folder / "calls"
+            try:
+                with contextlib.ExitStack() as stack:
+                    trace = stack.enter_context(native.listening(paths["calls"])) if request.project else []
+                    worker = stack.enter_context(self._pool.worker(request.project is not None, trace))
+                    order = {
+                        "function": request.function,
+                        "options": request.options,
+                        "inputs": inputs,
+                        "trace": trace,
+                    }
+                    worker.send(order | {name: str(path) for name, path in paths.items()})
+                    answer = _converse(worker, hooks, scratch)
+            except Died as error:
+                answer = {"error": str(error), "key": ()}
+            printed = log.read_text(encoding="utf-8", errors="replace")
+            hooks.printed(printed)
             if "result" not in answer:
-                raise self._failure(answer, request.task, folder)
+                raise self._failure(answer, request.task, folder, printed)
             outputs = sorted(path for path in out.rglob("*") if path.is_file())
             # Links first: one may point to another output, which is about to be moved.
             digests = {
@@ -50,25 +65,21 @@ class LocalExecutor:
             files = {path.relative_to(out).as_posix(): digests[path] for path in outputs}
             return Reply(files, answer["result"], answer["found"])
 
-    def _failure(self, answer: dict[str, Any], task: str, folder: Path) -> Exception:
+    def _failure(self, answer: dict[str, Any], task: str, folder: Path, printed: str) -> Exception:
         if "errno" in answer:
             return OSError(answer["errno"], os.strerror(answer["errno"]), str(self._store.folder))
-        if "error" in answer:
-            # The user has never seen the step's folder.
-            text = re.sub(
-                rf"[^\s\"']*{re.escape(folder.name)}/(in/\d+|scratch|out)/",
-                "",
-                answer["error"].replace(str(folder), folder.name),
-            )
-            return BuildError(text, tuple(answer["key"]))
-        log = self._store.folder / "logs" / f"{task.replace(':', '.')}.log"
-        log.parent.mkdir(exist_ok=True)
-        log.write_text(
-            redacted((folder / "log").read_text(encoding="utf-8", errors="replace")), encoding="utf-8"
+        # The user has never seen the step's folder.
+        text = re.sub(
+            rf"[^\s\"']*{re.escape(folder.name)}/(in/\d+|scratch|out)/",
+            "",
+            answer["error"].replace(str(folder), folder.name),
         )
-        return BuildError(
-            f"{answer['crash']}\nThis was not foreseen. The details are in {os.path.relpath(log)}."
-        )
+        if printed.strip():
+            log = self._store.folder / "logs" / f"{task.replace(':', '.')}.log"
+            with contextlib.suppress(OSError):  # the step's own error matters more
+                atomic.write(log, redacted(printed).encode())
+                text += f"\nWhat the step printed is in {os.path.relpath(log)}."
+        return BuildError(text, tuple(answer["key"]))
 
 
 def _link(staged: Staged, folder: Path) -> str:

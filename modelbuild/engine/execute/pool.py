@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import queue
 import signal
 import subprocess
 import sys
@@ -16,13 +17,18 @@ COMMON = ("numpy", "onnx", "onnxruntime")
 """What nearly every step imports."""
 
 
+class Died(BuildError):
+    """A worker ended before it answered."""
+
+
 class Worker:
-    def __init__(self, environment: dict[str, str], imports: tuple[str, ...]) -> None:
+    def __init__(self, environment: dict[str, str], imports: tuple[str, ...], inherited: list[int]) -> None:
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "modelbuild.engine.execute.worker", *imports],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=environment,
+            pass_fds=inherited,
             encoding="ascii",
             process_group=0 if os.name == "posix" else None,
         )
@@ -35,21 +41,32 @@ class Worker:
             stderr=subprocess.DEVNULL,
             process_group=self._process.pid,
         )
+        # A process that the worker forked keeps the pipe open, so its end is awaited apart.
+        self._lines: queue.SimpleQueue[str] = queue.SimpleQueue()
+        for watch in (self._read, self._await_exit):
+            threading.Thread(target=watch, daemon=True).start()
+
+    def _read(self) -> None:
+        for line in self._process.stdout or ():
+            self._lines.put(line)
+
+    def _await_exit(self) -> None:
+        self._process.wait()
+        self._lines.put("")
 
     def send(self, message: dict[str, Any]) -> None:
         with contextlib.suppress(BrokenPipeError):  # `receive` says why
             print(json.dumps(message), file=self._process.stdin, flush=True)
 
     def receive(self) -> dict[str, Any]:
-        assert self._process.stdout
-        line = self._process.stdout.readline()
+        line = self._lines.get()
         if line.endswith("\n"):
             return json.loads(line)
         status = self._process.wait()
         if status == -getattr(signal, "SIGKILL", 9):
-            raise BuildError("the step's process was killed, most likely for want of memory. Try `-n 1`.")
+            raise Died("the step's process was killed, most likely for want of memory. Try `-n 1`.")
         ending = f"crashed ({signal.strsignal(-status)})" if status < 0 else f"exited with code {status}"
-        raise BuildError(f"the step's process {ending} before it had a result.")
+        raise Died(f"the step's process {ending} before it had a result.")
 
     def stop(self) -> None:
         if self._watchdog and self._watchdog.stdin:
@@ -70,15 +87,18 @@ class Pool:
         self._is_closed = False
 
     @contextlib.contextmanager
-    def worker(self, exclusive: bool) -> Iterator[Worker]:
-        """An `exclusive` one is new, and is not used again. Nor is one whose block raised."""
+    def worker(self, exclusive: bool, inherited: list[int]) -> Iterator[Worker]:
+        """An `exclusive` one is new, has the `inherited` descriptors, and is not used again.
+
+        Nor is one whose block raised.
+        """
         with self._lock:
             if self._is_closed:
                 raise Stopped("stopped.")
-            worker = self._idle.pop() if self._idle and not exclusive else self._start(())
+            worker = self._idle.pop() if self._idle and not exclusive else self._start((), inherited)
             if exclusive and not self._idle:
                 # The next step's imports happen while this one runs.
-                self._idle.append(self._start(COMMON))
+                self._idle.append(self._start(COMMON, []))
         is_reusable = False
         try:
             yield worker
@@ -100,6 +120,6 @@ class Pool:
         for worker in list(self._all):
             worker.stop()
 
-    def _start(self, imports: tuple[str, ...]) -> Worker:
-        self._all.add(worker := Worker(self._environment, imports))
+    def _start(self, imports: tuple[str, ...], inherited: list[int]) -> Worker:
+        self._all.add(worker := Worker(self._environment, imports, inherited))
         return worker

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import faulthandler
 import gc
 import importlib
 import json
@@ -15,6 +16,7 @@ from typing import Any
 
 from modelbuild.api.errors import BuildError
 from modelbuild.api.step import Job
+from modelbuild.engine.project_code.native import Trace
 
 
 class _Channel:
@@ -58,9 +60,12 @@ def _run(order: dict[str, Any], channel: _Channel) -> dict[str, Any]:
         project=Path(order["project"]),
         download=channel.download,
     )
+    for descriptor in order["trace"]:
+        Trace.current = Trace(descriptor, order["calls"])
     module, _, name = order["function"].partition(":")
     try:
         _print_to(order["log"])
+        os.environ["MODELBUILD_STEP_LOG"] = order["log"]
         os.chdir(job.scratch)
         tempfile.tempdir = os.environ["TMPDIR"] = str(job.scratch / "tmp")
         os.mkdir(tempfile.tempdir)
@@ -74,13 +79,15 @@ def _run(order: dict[str, Any], channel: _Channel) -> dict[str, Any]:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             return {"errno": error.errno}
         traceback.print_exc()
-        return {"crash": f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"}
+        said = " ".join(str(error).split())[:400]
+        return {"error": f"{type(error).__name__}: {said}\nThis was not foreseen.", "key": []}
     finally:
         _print_to(os.devnull)
 
 
 def main() -> None:
     channel = _Channel()
+    faulthandler.enable()
     for module in sys.argv[1:]:
         importlib.import_module(module)
     while True:

@@ -62,8 +62,7 @@ class Loader:
         is_file = where.endswith(".py")
         if is_file and not (root / where).is_file():
             raise BuildError(no_file(where, root))
-        self._recorder.folders = [(root / where).parent, root] if is_file else [root, root / "recipes"]
-        sys.path[:0] = map(str, self._recorder.folders)
+        sys.path[:0] = map(str, [(root / where).parent, root] if is_file else [root, root / "recipes"])
         if is_file:
             found = self.call(f"importing {Path(where).name}", _import_file, root / where, root)
         else:
@@ -79,6 +78,7 @@ class Loader:
 
     def call(self, what: str, function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
         before = set(sys.modules)
+        self._recorder.note_arguments(options)
         try:
             return function(*args, **options)
         except BuildError:

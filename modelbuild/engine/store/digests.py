@@ -11,6 +11,10 @@ Stamp = list[int] | None
 
 TICK = 20_000_000
 """Nanoseconds within which a file system may give two edits the same time."""
+FOLDER = "folder"
+"""Stands for the digest of a folder that project code looked for, and did not list."""
+LINK = "/@"
+"""Ends the name of a link of which project code read the target."""
 
 
 def of_data(data: Any) -> str:
@@ -25,14 +29,20 @@ def of_file(path: str | os.PathLike[str]) -> str:
 
 def of_listing(folder: str) -> str:
     """The names in `folder`, but for hidden ones and what a build leaves there."""
-    ours = ("__pycache__", "artifacts", "cache")
-    return of_data(sorted(name for name in os.listdir(folder) if name[0] != "." and name not in ours))
+    ours = ("__pycache__", "artifacts", "cache", "modelbuild.lock")
+    left_out = ours if os.path.exists(os.path.join(folder, "dodo.py")) else ours[:1]
+    return of_data(sorted(name for name in os.listdir(folder) if name[0] != "." and name not in left_out))
+
+
+def entry_path(name: str) -> str:
+    """Where an input of project code is: a file, a listing with a slash at its end, or a `LINK`."""
+    return os.path.expanduser(name.removesuffix(LINK))
 
 
 def stamp(path: str | os.PathLike[str]) -> Stamp:
     try:
         status = os.stat(path)
-    except OSError:
+    except (OSError, ValueError):
         return None
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
 
@@ -55,7 +65,7 @@ class Digests:
         """None if there is no such file."""
         path = os.fspath(path)
         now = stamp(path)
-        if now is None or os.path.isdir(path):
+        if now is None or not os.path.isfile(path):
             return None
         if path not in self.known or self.known[path][0] != now:
             self.known[path] = (now, of_file(path))
@@ -66,8 +76,13 @@ class Digests:
         self.known[os.fspath(path)] = (stamp(path), digest)
 
     def of_entry(self, name: str) -> str | None:
-        """For what project code was seen to use: a file, or with a slash, the listing of a folder."""
-        path = os.path.expanduser(name)
-        if name.endswith("/"):
-            return of_listing(path) if os.path.isdir(path) else None
-        return self.of(path)
+        """For what project code was seen to use. None if it is absent, or cannot be read."""
+        path = entry_path(name)
+        try:
+            if name.endswith(LINK):
+                return of_data(os.readlink(path))
+            if name.endswith("/"):
+                return of_listing(path)
+            return FOLDER if os.path.isdir(path) else self.of(path)
+        except OSError:
+            return None

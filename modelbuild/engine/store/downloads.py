@@ -1,6 +1,8 @@
 """Downloads, which are kept in the store by digest."""
 
+import contextlib
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +10,7 @@ from modelbuild.api.errors import BuildError
 from modelbuild.engine.addresses import redacted
 from modelbuild.engine.store import digests
 from modelbuild.engine.store.cache import Cache
-from modelbuild.engine.store.filesystems import cause, open_url
+from modelbuild.engine.store.filesystems import cause, open_url, retried
 from modelbuild.engine.store.records import Record
 
 Progress = Callable[[str], None]
@@ -30,15 +32,25 @@ class Downloads:
 
     def digest(self, url: str, progress: Progress) -> str:
         """That of an address with no pin: what it gave when it was first downloaded."""
-        key = digests.of_data(["download", redacted(url)])
         store = self._cache.store
-        with store.lock(key):
+        with store.lock(key := _key(url)):
             if url not in self._seen:
                 record = None if self._update else self._cache.local(key)
-                if record is None:
+                if record is None or (record.data.get("builds") is False and not self._offline):
                     store.save(record := Record(key, {"download": self._download(url, None, progress)}))
                 self._seen[url] = record.files["download"]
         return self._seen[url]
+
+    def report(self, url: str, builds: bool) -> None:
+        """Note how a recipe fared with an unpinned download.
+
+        One that has only ever failed may be a server's error page, so the next build asks again.
+        """
+        store = self._cache.store
+        with contextlib.suppress(OSError), store.lock(key := _key(url)):
+            record = store.record(key)
+            if record and record.data.get("builds") not in (True, builds):
+                store.save(replace(record, data={"builds": builds}))
 
     def fetch(self, url: str, digest: str, progress: Progress) -> Path:
         """The file with that digest. `url` is used only if no cache has it."""
@@ -57,10 +69,26 @@ class Downloads:
         with self._cache.store.scratch() as folder:
             try:
                 files, path = open_url(url)
-                files.get_file(path, str(folder / "download"), callback=_callback(url, progress))
+                retried(
+                    lambda: files.get_file(path, str(folder / "download"), callback=_callback(url, progress))
+                )
             except Exception as error:  # each file system has its own
                 raise BuildError(f"cannot download {redacted(url)}: {cause(error)}.{by_hand}") from None
+            if _is_page(folder / "download", url) and digests.of_file(folder / "download") != digest:
+                raise BuildError(
+                    f"{redacted(url)} is an HTML page, perhaps a login, and not the file itself.{by_hand}"
+                )
             return self._cache.store.add(folder / "download")
+
+
+def _key(url: str) -> str:
+    return digests.of_data(["download", redacted(url)])
+
+
+def _is_page(file: Path, url: str) -> bool:
+    with file.open("rb") as stream:
+        start = stream.read(512).lstrip().lower()
+    return start.startswith((b"<!doctype html", b"<html")) and not file_name(url).endswith((".html", ".htm"))
 
 
 def file_name(url: str) -> str:

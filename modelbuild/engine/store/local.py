@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -13,40 +13,52 @@ from filelock import FileLock
 from modelbuild.api.errors import BuildError
 from modelbuild.engine.store import atomic
 from modelbuild.engine.store.digests import Digests, of_file
-from modelbuild.engine.store.lease import Lease
+from modelbuild.engine.store.lease import DISK_FULL, Lease
 from modelbuild.engine.store.records import Record, object_path, record_path
 
 
 class Store:
-    """Safe for threads and for other builds. What it hands out, gc leaves alone until `close`."""
+    """Safe for threads and for other builds. What it hands out, gc leaves alone until `close`.
 
-    def __init__(self, folder: Path, digests: Digests, warn: Callable[[str], None]) -> None:
+    A `dry` one only looks things up. It takes no lease and no lock, so it works on a full disk.
+    """
+
+    def __init__(
+        self, folder: Path, digests: Digests, warn: Callable[[str], None], dry: bool = False
+    ) -> None:
         self.folder = folder
         self.digests = digests
         self._warn = warn
+        self.held: set[str] = set()
+        """The records and objects that were asked for."""
         try:
-            self._lease = Lease(folder)
+            self._lease = None if dry else Lease(folder)
         except OSError as error:
+            shrink = "`modelbuild cache gc` shrinks it, and " if error.errno in DISK_FULL else ""
             raise BuildError(
-                f"cannot write to the store {folder}: {error.strerror}. MODELBUILD_CACHE moves it."
+                f"cannot write to the store {folder}: {error.strerror}. {shrink}MODELBUILD_CACHE moves it."
             ) from None
 
     def close(self) -> None:
-        self._lease.close()
+        if self._lease:
+            self._lease.close()
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """An empty folder, on the store's own file system."""
+        assert self._lease
         with tempfile.TemporaryDirectory(dir=self._lease.folder, ignore_cleanup_errors=True) as folder:
             yield Path(folder)
 
     def lock(self, key: str) -> AbstractContextManager[Any]:
         """Held while `key` is worked on, so that no two builds do the same work."""
         self.hold(key)
-        return FileLock(self.folder / "locks" / key)
+        return FileLock(self.folder / "locks" / key) if self._lease else nullcontext()
 
     def hold(self, name: str) -> None:
-        self._lease.hold(name)
+        if self._lease and name not in self.held:
+            self._lease.hold(name)
+        self.held.add(name)
 
     def object(self, digest: str) -> Path | None:
         """The file with that digest, unless it is absent or damaged."""

@@ -33,18 +33,27 @@ def read(path: Path = Path(LOCK_FILE)) -> dict[str, Entry]:
 
 def write(entries: dict[str, Entry]) -> None:
     text = json.dumps({"format": formats.FORMAT, "recipes": entries}, indent=2, sort_keys=True)
-    atomic.write(Path(LOCK_FILE), f"{text}\n".encode())
+    atomic.write(Path(LOCK_FILE).resolve(), f"{text}\n".encode())
 
 
-def drift(locked: Entry, current: Entry, whole: bool) -> list[str]:
-    """The differences, a line each. Unless `current` is whole, what it lacks is none."""
+def drift(locked: Entry, current: Entry, whole: bool, paths: dict[str, str] | None = None) -> list[str]:
+    """The differences, a line each. `paths` has the whole path of a source that is locked by a label.
+
+    Unless `current` is whole, what it lacks is no difference. Nor is a tool that only one side names,
+    or a file outside the project that is no longer a source: releases differ in which they list.
+    """
     lines = []
     for section, now in current.items():
         before = locked[section]
         for name in sorted(now.keys() | before.keys() if whole else now):
+            if section == "tools" and not (name in now and name in before):
+                continue
+            if name not in now and name.startswith(("~/", ".../")):
+                continue
             if now.get(name) != before.get(name):
+                title = (paths or {}).get(name, name)
                 lines.append(
-                    f"{section}: {name} is {_short(now.get(name))}, locked as {_short(before.get(name))}"
+                    f"{section}: {title} is {_short(now.get(name))}, locked as {_short(before.get(name))}"
                 )
     return lines
 

@@ -4,11 +4,12 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from modelbuild.api.errors import BuildError
 from modelbuild.engine.addresses import local_path, redacted
 from modelbuild.engine.store import atomic
-from modelbuild.engine.store.filesystems import cause, open_url
+from modelbuild.engine.store.filesystems import cause, is_busy, is_denied, open_url, retried
 from modelbuild.engine.store.local import Store
 from modelbuild.engine.store.records import Record, object_path, record_path
 
@@ -24,13 +25,21 @@ class Remote:
         self._store = store
         self._warn = warn
         self._damaged: set[str] = set()
+        self._was_denied = self._has_served = False
         with self._reading():
             self._files, self._root = open_url(url)
+
+    def close(self) -> None:
+        if self._was_denied and not (self._has_served or self.has_failed):
+            self._warn(
+                f"{redacted(self.url)} answered 403 to every request. Either it has none of these "
+                "results, or your credentials cannot read it."
+            )
 
     def record(self, key: str) -> Record | None:
         if self.can_read:
             with self._reading():
-                text = self._files.cat_file(self._path(record_path(key)))
+                text = self._ask(self._files.cat_file, self._path(record_path(key)))
                 try:
                     return Record.decode(key, text)
                 except BuildError as error:
@@ -41,7 +50,7 @@ class Remote:
         """Bring an object into the store."""
         if self.can_read:
             with self._store.scratch() as folder, self._reading():
-                self._files.get_file(self._path(object_path(digest)), str(folder / digest))
+                self._ask(self._files.get_file, self._path(object_path(digest)), str(folder / digest))
                 if self._store.add(folder / digest) != digest:
                     self._damaged.add(digest)
                     self._warn(f"in the shared cache, the file {digest[:12]} is damaged. It is not used.")
@@ -66,13 +75,26 @@ class Remote:
 
     def _has(self, digest: str, size: int) -> bool:
         try:
-            return self._files.size(self._path(object_path(digest))) == size
+            return self._ask(self._files.size, self._path(object_path(digest))) == size
         except FileNotFoundError:
             return False
 
+    def _ask(self, request: Callable[..., Any], *arguments: str) -> Any:
+        """A read. A 403 counts as a missing file, since S3 may answer so."""
+        try:
+            answer = retried(lambda: request(*arguments), is_busy)
+        except Exception as error:
+            if not is_denied(error):
+                raise
+            self._was_denied = True
+            raise FileNotFoundError from None
+        self._has_served = True
+        return answer
+
     def _put(self, file: Path, name: str) -> None:
         if local_path(self.url) is None:
-            self._files.put_file(str(file), self._path(name))
+            retried(lambda: self._files.put_file(str(file), self._path(name)), is_busy)
+            self._has_served = True
         else:
             # An upload to a bucket appears whole by itself; a copy into a folder does not.
             with atomic.replacing(Path(self._path(name))) as partial:

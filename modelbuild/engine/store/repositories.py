@@ -9,7 +9,11 @@ from modelbuild.api.errors import BuildError
 from modelbuild.engine.addresses import redacted
 from modelbuild.engine.store import digests
 from modelbuild.engine.store.cache import Cache
+from modelbuild.engine.store.filesystems import retried
 from modelbuild.engine.store.records import Record
+
+PASSING = re.compile(r"error: (408|429|5\d\d)|RPC failed|early EOF|timed out|reset by peer|Empty reply")
+"""What git says of a fault that another attempt may not meet."""
 
 
 class Repositories:
@@ -59,17 +63,18 @@ class Repositories:
     def _git(self, url: str, *arguments: str) -> str:
         if self._offline:
             raise BuildError(f"{redacted(url)} is not in the store, and the build is offline.")
-        done = subprocess.run(
-            ["git", *arguments],
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            env=os.environ | {"GIT_TERMINAL_PROMPT": "0"},
-        )
-        if done.returncode:
-            said = done.stderr.strip().partition("\n")[0]
-            raise BuildError(redacted(f"cannot fetch {url} with git: {said}"))
-        return done.stdout
+
+        def run() -> str:
+            environment = os.environ | {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+            done = subprocess.run(
+                ["git", *arguments], capture_output=True, encoding="utf-8", errors="replace", env=environment
+            )
+            if done.returncode:
+                said = done.stderr.strip().partition("\n")[0]
+                raise BuildError(redacted(f"cannot fetch {url} with git: {said}"))
+            return done.stdout
+
+        return retried(run, lambda error: bool(PASSING.search(str(error))))
 
 
 def _archive_key(commit: str) -> str:

@@ -1,5 +1,6 @@
 """Measuring, checking and shrinking the store."""
 
+import contextlib
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -8,7 +9,9 @@ from pathlib import Path
 
 from modelbuild.api.errors import BuildError
 from modelbuild.engine.store import atomic, digests, lease
-from modelbuild.engine.store.records import DIGEST, Record
+from modelbuild.engine.store.records import Record
+
+HEX = "[0-9a-f]"
 
 
 @dataclass(frozen=True)
@@ -34,22 +37,30 @@ def damaged(store: Path) -> Iterator[tuple[Path, str]]:
             yield path, f"the file {path.name[:12]} is damaged."
 
 
-def collect(store: Path, most_bytes: int | None, most_seconds: float | None, dry_run: bool) -> Amount:
+def collect(
+    store: Path, needed: set[str], most_bytes: int | None, most_seconds: float | None, dry_run: bool
+) -> Amount:
     """Remove what is too old, then the least recently used until the store is small enough.
 
-    What a lease holds stays, whatever the limits. Returns what was, or would be, removed.
+    What is `needed` or held by a lease stays, whatever the limits. Returns what was, or would be, removed.
     """
-    with lease.gate(store):
-        held = lease.sweep(store)
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(lease.gate(store))
+        except OSError as error:
+            # With no room even for the lock's file, no build can take a lease either.
+            if error.errno not in lease.DISK_FULL:
+                raise
+        held = needed | lease.sweep(store, dry_run)
         records, objects = _surplus(store, held, most_bytes, most_seconds)
         amount = _amount(records, objects)
         if not dry_run:
-            locks = [path for path in _named(store, "locks/*") if path.name not in held]
-            partials = store.glob(f"*/*/.*{atomic.PARTIAL}")
+            locks = [path for path in store.glob(f"locks/{HEX * 64}") if path.name not in held]
+            partials = store.glob(f"*/*/{atomic.PARTIAL_GLOB}")
             stale = [
                 path for path in partials if (digests.stamp(path) or [0] * 3)[2] / 1e9 < time.time() - 86400
             ]
-            for path in (*records, *objects, *locks, *stale):
+            for path in filter(Path.is_file, (*records, *objects, *locks, *stale)):
                 path.unlink(missing_ok=True)
         return amount
 
@@ -83,15 +94,18 @@ def _files_of(record: Path) -> set[str]:
 
 
 def _records(store: Path) -> list[Path]:
-    return _named(store, "records/*/*.json")
+    return _entries(store, f"records/{HEX * 2}/{HEX * 64}.json")
 
 
 def _objects(store: Path) -> list[Path]:
-    return _named(store, "objects/*/*")
+    return _entries(store, f"objects/{HEX * 2}/{HEX * 64}")
 
 
-def _named(store: Path, pattern: str) -> list[Path]:
-    return sorted(path for path in store.glob(pattern) if DIGEST.fullmatch(path.stem))
+def _entries(store: Path, pattern: str) -> list[Path]:
+    """Only what is named exactly as we name it: the folder may hold the user's files too."""
+    return sorted(
+        path for path in store.glob(pattern) if path.name[:2] == path.parent.name and path.is_file()
+    )
 
 
 def _amount(records: list[Path], objects: list[Path]) -> Amount:

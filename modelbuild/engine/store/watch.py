@@ -42,4 +42,6 @@ class Watch:
 def _matches(pattern: str) -> list[str]:
     # A name such as "photo [1].jpg" is no glob.
     paths = [pattern] if os.path.isfile(pattern) else glob.glob(pattern, recursive=True)
-    return sorted(path.replace(os.sep, "/") for path in paths if os.path.isfile(path))
+    return sorted(
+        path.replace(os.sep, "/") for path in paths if "__pycache__" not in path and os.path.isfile(path)
+    )

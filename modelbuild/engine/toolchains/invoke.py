@@ -1,6 +1,7 @@
 """Running one of a toolchain's scripts."""
 
 import json
+import os
 import signal
 import subprocess
 import tempfile
@@ -60,8 +61,9 @@ def invoke(
             ).returncode
         except subprocess.TimeoutExpired:
             raise ToolTimeout(f"{tool} had not finished after {timeout:g} s, and was stopped.") from None
-        output.seek(0)
-        printed = output.read()
+        finally:
+            output.seek(0)
+            _log(f"--- {name}: {script}\n", printed := output.read())
     if status or not answer.is_file():
         last_words = "".join(f"\n{line[:300]}" for line in printed.splitlines()[-5:])
         raise ToolCrash(f"{tool} {_ending(status)}.{last_words}", printed)
@@ -69,6 +71,13 @@ def invoke(
     if "error" in reply:
         raise ToolError(reply["error"], printed)
     return reply["reply"]
+
+
+def _log(heading: str, printed: str) -> None:
+    """In a build, a tool's output joins the step's log, which `-v 2` shows and a failure keeps."""
+    if printed and (file := os.environ.get("MODELBUILD_STEP_LOG")):
+        with open(file, "a", encoding="utf-8") as log:
+            log.write(heading + printed)
 
 
 def _ending(status: int) -> str:
