@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from modelbuild.graph.builder import Builder
-from modelbuild.graph.nodes import Unsupported
+from modelbuild.graph.nodes import CannotRewrite
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,9 @@ def _labels(equation: str, shapes: Sequence[Any]) -> tuple[list[str], str]:
     left, arrow, output = equation.replace(" ", "").partition("->")
     terms = left.split(",")
     if len(terms) != len(shapes):
-        raise Unsupported(f"its equation has {len(terms)} operands, and it has {len(shapes)} inputs")
+        raise CannotRewrite(f"its equation has {len(terms)} operands, and it has {len(shapes)} inputs")
     if any("..." in term and shape is None for term, shape in zip(terms, shapes, strict=True)):
-        raise Unsupported("the rank of an input is not known (`set_shapes` can give it)")
+        raise CannotRewrite("the rank of an input is not known (`set_shapes` can give it)")
     spans = [
         len(shape) - len(term) + 3 if "..." in term else 0 for term, shape in zip(terms, shapes, strict=True)
     ]
@@ -54,7 +54,7 @@ def _labels(equation: str, shapes: Sequence[Any]) -> tuple[list[str], str]:
         shape is None or len(shape) == len(term) for term, shape in zip(terms, shapes, strict=True)
     )
     if not ranks_fit or not set(output) <= set("".join(terms)):
-        raise Unsupported(f"its equation {equation} does not fit its inputs")
+        raise CannotRewrite(f"its equation {equation} does not fit its inputs")
     return terms, output
 
 
@@ -65,7 +65,7 @@ def _operand(b: Builder, tensor: Any, labels: str) -> _Operand:
     for label in sizes:
         while labels.count(label) > 1:
             if (size := sizes[label]) is None:
-                raise Unsupported("it takes a diagonal whose size is not fixed")
+                raise CannotRewrite("it takes a diagonal whose size is not fixed")
             pair = [labels.index(label), labels.rindex(label)]
             others = [axis for axis in range(len(labels)) if axis not in pair]
             tensor = b.op("Transpose", tensor, perm=others + pair)

@@ -10,8 +10,9 @@ from modelbuild.api.errors import BuildError, listed
 from modelbuild.api.lazy import onnx
 from modelbuild.graph import interface, schemas
 from modelbuild.graph.inline import inline
-from modelbuild.graph.opsets.convert import convert_node, to_opset
-from modelbuild.graph.rewriter import DIALECT, Rewrite, Rewriter
+from modelbuild.graph.nodes import Node
+from modelbuild.graph.opsets.convert import convert_node, decompose, to_opset
+from modelbuild.graph.rewriter import DIALECT, Results, Rewrite, Rewriter, rewrite
 from modelbuild.graph.rewrites import ALWAYS, SHARED
 from modelbuild.graph.static import fix_inputs
 
@@ -93,7 +94,18 @@ def lower(
     return Lowered(model, source, {applied[name][0]: [*applied[name][1]] for name in sorted(applied)}, notes)
 
 
-def _convert_new(node: Any, b: Rewriter) -> Any:
+def forms_of(ops: Collection[str]) -> list[str]:
+    """The standard operators among `ops`, with all their forms."""
+    forms = (form for each in SHARED for form in each.forms)
+    return sorted({name for name in (*forms, *schemas.history()) if name.partition(":")[0] in ops})
+
+
+def decomposition(node: Node, b: Rewriter) -> Results:
+    """An operator is replaced by the simpler ones that define it."""
+    return decompose(node, b)
+
+
+def _convert_new(node: Node, b: Rewriter) -> Results:
     return convert_node(node, b) if node.is_new else None
 
 
@@ -101,4 +113,6 @@ def _shared(lacks: Collection[str]) -> list[Rewrite]:
     known = {form for each in SHARED for form in each.forms}
     if unknown := sorted(set(lacks) - known - set(schemas.history())):
         raise ValueError(f"no operator or form is named {listed(unknown)}")
-    return [replace(each, forms=forms) for each in SHARED if (forms := each.forms.intersection(lacks))]
+    chosen = [replace(each, forms=forms) for each in SHARED if (forms := each.forms.intersection(lacks))]
+    others = set(lacks) - known
+    return [*chosen, rewrite(*others, any_shape=True)(decomposition)] if others else chosen

@@ -15,14 +15,14 @@ SMALL = 4096
 """Elements up to which a constant may be a shape or a list of indices."""
 
 
-class Unsupported(Exception):
+class CannotRewrite(Exception):
     """A node cannot be rewritten. The message is a clause that says why."""
 
 
 class Tensor:
     """A `gs.Variable` or `gs.Constant`. Arithmetic on it adds nodes, and an absent optional input is false.
 
-    `elem_type`, `kind`, `rank`, `size` and `required` raise Unsupported when the answer is not known.
+    `elem_type`, `kind`, `rank`, `size` and `required` raise CannotRewrite when the answer is not known.
     """
 
     name: str
@@ -82,7 +82,7 @@ class Tensor:
     @property
     def elem_type(self) -> np.dtype:
         if not self.dtype_code:
-            raise Unsupported("the type of an input is not known")
+            raise CannotRewrite("the type of an input is not known")
         return onnx.helper.tensor_dtype_to_np_dtype(self.dtype_code)
 
     @property
@@ -106,7 +106,7 @@ class Tensor:
     @property
     def rank(self) -> int:
         if self.shape is None:
-            raise Unsupported("the rank of an input is not known (`set_shapes` can give it)")
+            raise CannotRewrite("the rank of an input is not known (`set_shapes` can give it)")
         return len(self.shape)
 
     def fixed(self, axis: int) -> int | None:
@@ -116,13 +116,13 @@ class Tensor:
 
     def size(self, axis: int) -> int:
         if (size := self.fixed(axis)) is None:
-            raise Unsupported(f"the size of an input's axis {axis} is not fixed (`set_shapes` can fix it)")
+            raise CannotRewrite(f"the size of an input's axis {axis} is not fixed (`set_shapes` can fix it)")
         return size
 
     def required(self, what: str) -> np.ndarray:
         """The value of a constant, which the operator calls `what`."""
         if (value := self.value) is None:
-            raise Unsupported(f"its input `{what}` is not a constant")
+            raise CannotRewrite(f"its input `{what}` is not a constant")
         return value
 
     def producer(self, *ops: str) -> Node | None:

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections import ChainMap, defaultdict
+from collections import ChainMap, Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from modelbuild.api.lazy import gs, onnx
-from modelbuild.graph import evaluate, interface, schemas, shapes, tidy, walk
+from modelbuild.graph import evaluate, interface, names, schemas, shapes, tidy, walk
 from modelbuild.graph.builder import Builder
 from modelbuild.graph.edit import Editor
-from modelbuild.graph.nodes import Node, Tensor, Unsupported, extended
+from modelbuild.graph.nodes import CannotRewrite, Node, Tensor, extended
 
 DIALECT = 12
 """The opset in which rules write their new nodes. A later operator is written as it first appeared."""
@@ -20,7 +20,7 @@ COMPARED_BY_VALUE = 16
 """Elements up to which two constants are compared, to tell whether two nodes are the same."""
 
 Results = Tensor | Sequence[Tensor] | None
-"""What stands for a node's outputs. None, like raising Unsupported, leaves the node as it is."""
+"""What stands for a node's outputs. None, like raising CannotRewrite, leaves the node as it is."""
 Rule = Callable[[Node, "Rewriter"], Results]
 
 
@@ -91,6 +91,8 @@ class Rewriter(Builder):
         self._rewrites = [(each, {form.partition(":")[0] for form in each.forms}) for each in ordered]
         self._kept: ChainMap[Hashable, Node] = ChainMap()
         self._unnamed: set[str] = set()
+        self._tensor_names = Counter(x for graph in walk.graphs(model.graph) for x in names.defined(graph))
+        self._node_names = Counter(node.name for node in walk.nodes(model))
         self._containers = {
             value.name: value.type
             for value in _declarations(model)
@@ -141,11 +143,14 @@ class Rewriter(Builder):
         return results
 
     def _copy(self, graph: gs.Graph, scope: dict[int, Tensor]) -> gs.Graph:
-        """With new names, since two subgraphs may use the same ones."""
+        """The first copy keeps each name that no other graph uses. Others are named `NAME/copy`."""
+
+        def named(name: str, uses: Counter[str]) -> str:
+            return name if not name or uses.pop(name, 0) == 1 else self.unique(f"{name}/copy")
 
         def define(old: Tensor) -> Tensor:
             if id(old) not in scope:
-                new = scope[id(old)] = self.variable(old.name and self.unique(old.name))
+                new = scope[id(old)] = self.variable(named(old.name, self._tensor_names))
                 extended(
                     new,
                     dtype=old.dtype,
@@ -157,13 +162,13 @@ class Rewriter(Builder):
 
         def read(old: Tensor) -> Tensor:
             if id(old) not in scope and old.is_constant and id(old) not in self._outer_constants:
-                scope[id(old)] = extended(old.copy(), builder=self, name=self.unique(old.name))  # type: ignore[attr-defined]
+                scope[id(old)] = extended(old.copy(), builder=self, name=named(old.name, self._tensor_names))  # type: ignore[attr-defined]
             return scope.get(id(old), old)
 
         inputs, nodes = list(map(define, graph.inputs)), []
         for node in graph.nodes:
             attrs = {k: self._copy(v, scope) if isinstance(v, gs.Graph) else v for k, v in node.attrs.items()}
-            name, operands = node.name and self.unique(node.name), list(map(read, node.inputs))
+            name, operands = named(node.name, self._node_names), list(map(read, node.inputs))
             new = gs.Node(node.op, name, attrs, operands, list(map(define, node.outputs)), node.domain)
             nodes.append(extended(new, opset=node.opset, doc_string=node.doc_string))
         return gs.Graph(nodes, inputs, list(map(read, graph.outputs)), graph.name)
@@ -206,7 +211,7 @@ class Rewriter(Builder):
             outputs, label = list(node.outputs), f'"{self.prefix}"'
             try:
                 results = self._settle(node)
-            except Unsupported as reason:
+            except CannotRewrite as reason:
                 self.unconverted[node.op, str(reason)].append(label)
                 continue
             for output, result in zip(outputs, results, strict=False):
@@ -259,7 +264,7 @@ class Rewriter(Builder):
             if (node.op in ops or not ops) and (is_static or each.any_shape):
                 try:
                     results = each.apply(node, self)
-                except Unsupported:
+                except CannotRewrite:
                     continue
                 if results is not None:
                     # Cleaning up after another rewrite is part of that one.

@@ -15,6 +15,7 @@ from typing import Any
 from modelbuild.api.errors import BuildError
 from modelbuild.api.lazy import onnx
 from modelbuild.graph import files, tidy, walk
+from modelbuild.graph.branches import fold_branches
 from modelbuild.graph.run import Session
 
 MAX_GROWTH = 1_000_000
@@ -41,6 +42,7 @@ def simplify(
 
     A constant that would take the file past `max_growth` is left to be computed.
     """
+    model = fold_branches(model)
     allowed = _constant_bytes(model) + max_growth
     skipped = [*skip, *(name for name in ON_REQUEST if name not in passes)]
     extra = [name for name in passes if name not in _core()._list_optimizers()]

@@ -27,7 +27,8 @@ class Window:
         strides, dilations = attrs.get("strides", [1] * count), attrs.get("dilations", [1] * count)
         pads, automatic = attrs.get("pads", [0] * 2 * count), attrs.get("auto_pad", "NOTSET")
         windows = []
-        for axis, size in enumerate(node.inputs[0].shape[2:]):
+        for axis in range(count):
+            size = node.inputs[0].size(axis + 2)
             before, after = pads[axis], pads[count + axis]
             if automatic.startswith("SAME"):
                 reach = (size - 1) // strides[axis] * strides[axis] + (kernel[axis] - 1) * dilations[axis] + 1

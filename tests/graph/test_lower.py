@@ -5,7 +5,9 @@ import pytest
 
 from modelbuild.check.verify import compare, seeded
 from modelbuild.graph import interface, shapes, walk
+from modelbuild.graph.branches import fold_branches
 from modelbuild.graph.lower import lower
+from modelbuild.graph.rewrites import control_flow
 from modelbuild.graph.run import Session
 
 
@@ -65,3 +67,71 @@ def test_subgraphs_are_rewritten():
         y = If(c) <then_branch = a () => (float[4] t) { t = Abs(x) },
                    else_branch = b () => (float[4] t) { t = Identity(x) }> }"""
     assert sorted(lowered(text, lacks=["Abs"])) == ["Identity", "If", "Max", "Neg"]
+
+
+BRANCH = """g (float[N,4,%s] x) => (float[N,4] y) <int64 last = {2}, int64 one = {1}, int64[1] axes = {2}> {
+    s = Shape(x)  d = Gather(s, last)  c = Equal(d, one)
+    y = If(c) <then_branch = a () => (float[N,4] t) { [squeeze] q = Squeeze(x, axes)  t = Neg(q) },
+               else_branch = b () => (float[N,4] t) { t = ReduceSum<keepdims=0>(x, axes) }> }"""
+
+
+def test_a_branch_on_one_fixed_size_is_taken_though_the_batch_is_dynamic():
+    assert lowered(BRANCH % 1) == ["Squeeze", "Neg"]
+    assert [node.op_type for node in lower(parse(BRANCH % 3, 17)).model.graph.node] == ["ReduceSum"]
+    assert "If" in lowered(BRANCH % "T")
+
+
+def test_folding_only_branches_keeps_names_and_leaves_other_models_alone():
+    squeeze = fold_branches(parse(BRANCH % 1, 17)).graph.node[0]
+    assert (squeeze.name, *squeeze.output) == ("squeeze", "q")
+    undecided = parse(BRANCH % "T", 17)
+    assert fold_branches(undecided) is undecided
+
+
+LOOP = """g (float[2] x) => (float[2] y, float[?,2] all)
+    <int64 n = {%d}, bool go = {1}, int64 two = {2}, float big = {50}> {
+    y, all = Loop(n, go, x) <body = body (int64 i, bool c, float[2] v) => (bool d, float[2] w, float[2] s) {
+        w = Add(v, x)  s = Sin(w)  %s }> }"""
+
+
+@pytest.mark.parametrize(
+    ("count", "condition", "sines"),
+    [
+        (4, "d = Identity(c)", 4),
+        (2**62, "d = Less(i, two)", 3),
+        (4, "m = ReduceMax<keepdims=0>(w)  d = Less(m, big)", 1),
+        (10_000, "d = Identity(c)", 1),
+    ],
+)
+def test_a_loop_is_unrolled_if_its_count_is_known_and_modest(count, condition, sines, monkeypatch):
+    monkeypatch.setattr(control_flow, "MOST_NODES", 30)
+    ops = lowered(LOOP % (count, condition))
+    assert (ops.count("Sin"), "Loop" in ops) == (sines, sines == 1)
+
+
+def test_a_loop_that_fills_a_list_and_nests_a_branch():
+    text = """g (float[3,2] x) => (float[2,3] y) <int64 n = {3}, bool go = {1}, int64 one = {1}> {
+        empty = SequenceEmpty()  rows = SplitToSequence<keepdims=0>(x)
+        full = Loop(n, go, empty)
+        <body = body (int64 i, bool c, seq(float[2]) s) => (bool d, seq(float[2]) t) {
+            d = Identity(c)  row = SequenceAt(rows, i)  odd = Equal(i, one)
+            item = If(odd) <then_branch = a () => (float[2] r) { r = Neg(row) },
+                            else_branch = b () => (float[2] r) { r = Exp(row) }>
+            t = SequenceInsert(s, item) }>
+        y = ConcatFromSequence<axis=1, new_axis=1>(full) }"""
+    assert set(lowered(text)) == {"Gather", "Neg", "Exp", "Unsqueeze", "Concat"}
+
+
+@pytest.mark.parametrize("backwards", ["[0]", "[1]"])
+def test_a_scan_is_unrolled(backwards):
+    text = f"""g (float[2] start, float[2,3] x) => (float[2] last, float[2,3] y) {{
+        last, y = Scan<num_scan_inputs=1, scan_input_axes=[1], scan_output_axes=[-1],
+            scan_input_directions={backwards}, scan_output_directions=[1],
+            body = body (float[2] sum, float[2] item) => (float[2] next, float[2] out) {{
+                next = Add(sum, item)  out = Tanh(next) }}>(start, x) }}"""
+    assert lowered(text, opset=12).count("Tanh") == 3
+
+
+@pytest.mark.parametrize("op", ["Gelu", "HardSwish", "Mish", "Softplus", "LogSoftmax", "Trilu"])
+def test_an_operator_with_a_definition_is_decomposed(op):
+    assert op not in lowered(f"g (float[N,3,3] x) => (float[N,3,3] y) {{ y = {op}(x) }}", 20, lacks=[op])

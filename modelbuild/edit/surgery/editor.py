@@ -31,9 +31,6 @@ class InPlaceEditor(Editor):
         stub.doc_string = f"{BORROWED}{len(self._weights)}"
         self._weights.append(weights)
 
-    def graphs(self) -> list[gs.Graph]:
-        return [self.graph, *self.graph.subgraphs(recursive=True)]
-
     def tensors(self) -> dict[str, gs.Tensor]:
         """Every tensor by its name, subgraphs included."""
         return {name: tensor for graph in self.graphs()[::-1] for name, tensor in graph.tensors().items()}

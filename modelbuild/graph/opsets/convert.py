@@ -7,9 +7,9 @@ from modelbuild.api.errors import BuildError, listed
 from modelbuild.api.lazy import onnx
 from modelbuild.graph import evaluate, interface, names, schemas, tidy, walk
 from modelbuild.graph.inline import inline
-from modelbuild.graph.nodes import Node, Tensor, Unsupported
+from modelbuild.graph.nodes import CannotRewrite, Node, Tensor
 from modelbuild.graph.opsets import definition, fold, registry, signature, versions
-from modelbuild.graph.rewriter import Results, Rewriter
+from modelbuild.graph.rewriter import DIALECT, Results, Rewriter
 
 
 def to_opset(model: onnx.ModelProto, version: int) -> onnx.ModelProto:
@@ -78,7 +78,7 @@ def _convert_and_fold(node: Node, b: Rewriter) -> Results:
         return b.tensor(known)
     try:
         results = convert_node(node, b)
-    except Unsupported:
+    except CannotRewrite:
         if known is None:
             raise
         return b.tensor(known)
@@ -96,16 +96,24 @@ def convert_node(node: Node, b: Rewriter) -> Results:
             if any(
                 map(node.needs, range(1 if isinstance(results, Tensor) else len(results), len(node.outputs)))
             ):
-                raise Unsupported(f"it does not give {len(node.outputs)} outputs there")
+                raise CannotRewrite(f"it does not give {len(node.outputs)} outputs there")
             return results
         node.opset = schemas.past_change(node.op, node.opset, b.opset)
     node.opset = b.opset
     if problem := signature.type_problem(node):
         if node.op not in registry.RETYPE:
-            raise Unsupported(problem)
+            raise CannotRewrite(problem)
         return registry.RETYPE[node.op](node, b)
     signature.conform(node)
     return None
+
+
+def decompose(node: Node, b: Rewriter) -> Results:
+    """The node in other operators: as it is written for opsets that lack it, or else as ONNX defines it."""
+    first = schemas.history()[node.op][0]
+    if first >= DIALECT and (rule := registry.DOWN.get((node.op, first))):
+        return rule(node, b)
+    return definition.expand(node, b, "it has no definition")
 
 
 def _cross(node: Node, b: Rewriter, version: int) -> Results:

@@ -7,7 +7,7 @@ from typing import Any
 
 from modelbuild.api.lazy import onnx
 from modelbuild.graph import schemas, walk
-from modelbuild.graph.nodes import Node, Tensor, Unsupported
+from modelbuild.graph.nodes import CannotRewrite, Node, Tensor
 from modelbuild.graph.rewriter import Rewriter
 
 
@@ -15,7 +15,7 @@ def expand(node: Node, b: Rewriter, otherwise: str) -> list[Tensor]:
     """The outputs of the definition's body. `otherwise` is the reason to give if there is none to use."""
     function = _function(node)
     if function is None or not function.node:
-        raise Unsupported(otherwise)
+        raise CannotRewrite(otherwise)
     opset = next((entry.version for entry in function.opset_import if not entry.domain), node.opset)
     scope: dict[str, Any] = dict.fromkeys(function.output)
     scope.update((name, node.input(index)) for index, name in enumerate(function.input))
@@ -33,11 +33,23 @@ def expand(node: Node, b: Rewriter, otherwise: str) -> list[Tensor]:
                 branch = given["then_branch" if inputs[0].value.item() else "else_branch"]
                 write(branch.node)
                 results = [scope[value.name] for value in branch.output]
+            elif inner.op_type == "Scan" and set(given) == {"body", "num_scan_inputs"}:
+                results = scan(given["body"], inputs, len(inputs) - given["num_scan_inputs"])
             elif walk.subgraphs(inner):
-                raise Unsupported(otherwise)
+                raise CannotRewrite(otherwise)
             else:
                 results = b.add(inner.op_type, opset, inputs, given, len(inner.output))
             scope.update((name, result) for name, result in zip(inner.output, results, strict=False) if name)
+
+    def scan(body: onnx.GraphProto, inputs: list[Tensor], states: int) -> list[Tensor]:
+        state, items = inputs[:states], []
+        for step in range(inputs[-1].size(0)):
+            slices = [b.gather(each, step, 0) for each in inputs[states:]]
+            scope.update(zip((value.name for value in body.input), state + slices, strict=True))
+            write(body.node)
+            state = [scope[value.name] for value in body.output[:states]]
+            items.append([b.op("Unsqueeze", scope[value.name], axes=[0]) for value in body.output[states:]])
+        return state + [b.concat(each, 0) for each in zip(*items, strict=True)]
 
     write(function.node)
     return [scope[name] for name in function.output[: len(node.outputs)]]

@@ -24,9 +24,14 @@ def value(node: Node) -> np.ndarray | None:
         return _measure(node)
     if node.op not in _operations() or not all(each.is_small for each in node.inputs if each):
         return None
+    return compute(node, *(each.value for each in node.inputs))
+
+
+def compute(node: Node, *inputs: Any) -> np.ndarray | None:
+    """What the node gives for these arrays, if that is small."""
     try:
         with np.errstate(all="ignore"):
-            result = _operations()[node.op](node, *(each.value for each in node.inputs))
+            result = _operations()[node.op](node, *inputs)
     except (ValueError, IndexError, TypeError):
         # A branch that never runs may hold a node that cannot.
         return None

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from modelbuild.api.lazy import np
-from modelbuild.graph.nodes import Node, Tensor, Unsupported
+from modelbuild.graph.nodes import CannotRewrite, Node, Tensor
 from modelbuild.graph.rewriter import Rewriter
 
 _MOST_WEIGHTS = 2**24
@@ -74,9 +74,9 @@ def resample(node: Node, b: Rewriter) -> Tensor:
             x = b.op("Gather", x, _nearest(node["nearest_mode"], at).clip(0, axis.old - 1), axis=axis.index)
             continue
         if x.kind != "f":
-            raise Unsupported(f"it interpolates {x.elem_type} in a way that this opset lacks")
+            raise CannotRewrite(f"it interpolates {x.elem_type} in a way that this opset lacks")
         if axis.old * axis.new > _MOST_WEIGHTS:
-            raise Unsupported(f"resizing {axis.old} to {axis.new} elements would take too large a matrix")
+            raise CannotRewrite(f"resizing {axis.old} to {axis.new} elements would take too large a matrix")
         swap = list(range(rank))
         swap[axis.index], swap[-1] = swap[-1], swap[axis.index]
         is_last = axis.index == rank - 1
@@ -104,7 +104,7 @@ def _coordinates(mode: str, axis: Axis) -> np.ndarray:
         case "half_pixel_symmetric":
             offset = axis.old / 2 * (1 - axis.new / (scale * axis.old))
             return (offset + (index.astype(float) + 0.5) / scale - 0.5).astype(np.float32)
-    raise Unsupported(f"{mode} cannot be combined with its other attributes there")
+    raise CannotRewrite(f"{mode} cannot be combined with its other attributes there")
 
 
 def _nearest(mode: str, at: np.ndarray) -> np.ndarray:

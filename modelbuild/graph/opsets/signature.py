@@ -6,7 +6,7 @@ from functools import cache
 
 from modelbuild.api.lazy import np, onnx
 from modelbuild.graph import schemas
-from modelbuild.graph.nodes import Node, Tensor, Unsupported
+from modelbuild.graph.nodes import CannotRewrite, Node, Tensor
 
 
 def type_problem(node: Node, inputs: list[Tensor] | None = None) -> str | None:
@@ -27,7 +27,7 @@ def type_problem(node: Node, inputs: list[Tensor] | None = None) -> str | None:
 def check_valid(node: Node) -> None:
     """Refuse a node that is not valid in its own opset, as in a file whose opset was only relabelled."""
     if not schemas.exists(node.op, node.opset):
-        raise Unsupported(f"opset {node.opset} has no such operator")
+        raise CannotRewrite(f"opset {node.opset} has no such operator")
     for operands in (node.inputs, node.outputs):
         while operands and not operands[-1]:
             operands.pop()
@@ -38,28 +38,30 @@ def check_valid(node: Node) -> None:
     ]
     absent += [key for key, each in schema.attributes.items() if each.required and key not in node.attrs]
     if unknown := [key for key in node.attrs if key not in schemas.defaults(node.op, node.opset)]:
-        raise Unsupported(
+        raise CannotRewrite(
             f"it has the attribute {unknown[0]}, which it cannot have in the model's own {name}"
         )
     if not schema.min_input <= len(node.inputs) <= schema.max_input:
-        raise Unsupported(f"it has {len(node.inputs)} inputs, which it cannot have in the model's own {name}")
+        raise CannotRewrite(
+            f"it has {len(node.inputs)} inputs, which it cannot have in the model's own {name}"
+        )
     if absent and node.op != "Resize":  # Exporters leave out its `roi` at opset 11, and runtimes let them.
-        raise Unsupported(f"it lacks `{absent[0]}`, which it needs in the model's own {name}")
+        raise CannotRewrite(f"it lacks `{absent[0]}`, which it needs in the model's own {name}")
 
 
 def conform(node: Node) -> None:
     """Give the attributes the types that the schema declares, and refuse what it does not allow."""
     schema, kinds = node.schema, onnx.defs.OpSchema.AttrType
     if not schema.min_input <= len(node.inputs) <= schema.max_input:
-        raise Unsupported(f"it does not take {len(node.inputs)} inputs there")
+        raise CannotRewrite(f"it does not take {len(node.inputs)} inputs there")
     if len(node.outputs) > schema.max_output:
-        raise Unsupported(f"it does not give {len(node.outputs)} outputs there")
+        raise CannotRewrite(f"it does not give {len(node.outputs)} outputs there")
     for formal, output in zip(schema.outputs, node.outputs, strict=False):
         if (actual := _spelling(output.type_proto)) and actual not in formal.types:
-            raise Unsupported(f"it does not give {actual} there")
+            raise CannotRewrite(f"it does not give {actual} there")
     for name, value in node.attrs.items():
         if name not in (declared := schema.attributes):
-            raise Unsupported(f"it has no attribute {name} there")
+            raise CannotRewrite(f"it has no attribute {name} there")
         if declared[name].type in (kinds.FLOAT, kinds.FLOATS):
             node.attrs[name] = np.asarray(value, float).tolist()
     node.attrs = {name: value for name, value in node.attrs.items() if not isinstance(value, list) or value}

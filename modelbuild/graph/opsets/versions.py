@@ -32,7 +32,7 @@ SAME = {
     "Log Loop MatMul Max Mean MeanVarianceNormalization Min Mod Mul Neg NegativeLogLikelihoodLoss NonZero "
     "Pad Pow Reciprocal Relu Reshape ScatterElements ScatterND Shape Sigmoid Sign Size Slice "
     "SoftmaxCrossEntropyLoss SpaceToDepth Sqrt Sub Sum Tanh Tile Transpose",
-    14: "Add CumSum Div GRU Identity LSTM Mul RNN Relu Sub",
+    14: "Add CumSum Div Identity Mul Relu Sub",
     15: "BatchNormalization Pow",
     16: "GreaterOrEqual Identity If LeakyRelu LessOrEqual Loop PRelu Scan Where",
     18: "OptionalGetElement OptionalHasElement",
@@ -62,7 +62,7 @@ WIDER = {
     "OneHot ReduceSum Scan Slice Softmax Split Squeeze Unsqueeze",
     12: "ArgMax ArgMin Clip Constant GatherND",
     13: _QUANTIZERS,
-    14: "Reshape",
+    14: "GRU LSTM RNN Reshape",
     15: "Shape",
     16: "ScatterElements ScatterND",
     18: "LpPool Pad Resize ScatterElements ScatterND",

@@ -8,13 +8,15 @@ from modelbuild.graph.rewrites import (
     elementwise,
     indexing,
     logic,
+    pools,
     products,
     recurrent,
     reductions,
+    resize,
     trigonometry,
 )
 
 ALWAYS = declared_in(cleanup, control_flow)
 SHARED = declared_in(
-    convolutions, elementwise, indexing, logic, products, recurrent, reductions, trigonometry
+    convolutions, elementwise, indexing, logic, pools, products, recurrent, reductions, resize, trigonometry
 )

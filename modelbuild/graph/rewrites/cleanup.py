@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+from typing import Any
 
 from modelbuild.api.lazy import np
 from modelbuild.graph import evaluate
@@ -17,30 +17,45 @@ SAME_IF_SHAPE_IS = ("Expand", "Flatten", "Reshape", "Split", "Squeeze", "Tile", 
 @rewrite(early=True, any_shape=True, cleanup=True)
 def constants(node: Node, b: Rewriter) -> Results:
     """Whatever does not depend on an input's values is computed now, shapes included."""
-    if node.op == "Constant":
-        return b.tensor(fold.constant(node))
-    if node.op in ("Shape", "Size") and node.inputs[0].is_static:
-        shape = node.inputs[0].shape[node.attrs.get("start") : node.attrs.get("end")]
-        return b.tensor(np.array(shape if node.op == "Shape" else math.prod(shape), np.int64))
-    if node.outputs and all(output.is_static and 0 in output.shape for output in node.outputs):
-        return [b.tensor(np.zeros(output.shape, output.dtype)) for output in node.outputs]
-    inputs = [tensor for tensor in node.inputs if tensor.name]
-    if not all(tensor.is_constant for tensor in inputs):
-        return None
-    if node.op == "Identity":
-        return inputs[0]
-    if node.op.endswith("uantizeLinear") and node.op not in b.lacks:
+    if node.op == "Identity" and node.inputs[0].is_constant:
+        return node.inputs[0]
+    if node.op in ("DequantizeLinear", "QuantizeLinear") and node.op not in b.lacks:
         return None  # this is how a quantized model holds its weights
-    if node.op.startswith(evaluate.RANDOM) or any(node.subgraphs()):
+    values = values_of(node)
+    return values and list(map(b.tensor, values))
+
+
+def values_of(node: Node) -> list[Any] | None:
+    """The arrays that the node gives, if they follow from constants and fixed sizes."""
+    if node.op in ("Constant", "Shape", "Size"):
+        return None if (value := fold.value(node)) is None else [value]
+    if node.op in ("Gather", "Slice") and (value := _fixed_sizes(node)) is not None:
+        return [value]
+    if node.outputs and all(output.is_static and 0 in output.shape for output in node.outputs):
+        return [np.zeros(output.shape, output.dtype) for output in node.outputs]
+    inputs = [tensor for tensor in node.inputs if tensor]
+    if not all(tensor.is_constant or tensor.is_small for tensor in inputs):
         return None
-    feed = {tensor.name: tensor.value for tensor in inputs}
+    if node.op.startswith((*evaluate.RANDOM, "Sequence", "SplitToSequence")) or any(node.subgraphs()):
+        return None
     try:
-        values = evaluate.run(node.proto(), feed, b.opset)
+        values = evaluate.run(node.proto(), {tensor.name: tensor.value for tensor in inputs}, node.opset)
     except RunError:
         return None  # onnxruntime lacks this type: the compiler folds it, or names it
     if not all(isinstance(value, np.ndarray) for value in values.values()):
-        return None  # a sequence
-    return [b.tensor(values.get(output.name)) for output in node.outputs]
+        return None  # an optional
+    return [values.get(output.name) for output in node.outputs]
+
+
+def _fixed_sizes(node: Node) -> np.ndarray | None:
+    """A part of a shape is known if its own sizes are fixed, whatever the others are."""
+    shape = node.inputs[0].producer("Shape")
+    if not shape or shape.inputs[0].shape is None or not all(x.is_small for x in node.inputs[1:] if x):
+        return None
+    dims = shape.inputs[0].shape[shape["start"] : shape["end"]]
+    sizes = np.array([dim if isinstance(dim, int) else -1 for dim in dims], np.int64)
+    part = fold.compute(node, sizes, *(x.value for x in node.inputs[1:]))
+    return part if part is not None and (part >= 0).all() else None
 
 
 @rewrite(

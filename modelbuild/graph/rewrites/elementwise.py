@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 
 from modelbuild.api.lazy import np
 from modelbuild.graph.nodes import Node, Tensor
@@ -12,7 +14,7 @@ from modelbuild.graph.rewriter import Results, Rewriter, rewrite
 ALPHA, GAMMA = 1.6732632423543772, 1.0507009873554805
 
 
-@rewrite("Abs", "ReduceL1", "Softsign")
+@rewrite("Abs", "ReduceL1", "Softsign", any_shape=True)
 def absolute(node: Node, b: Rewriter) -> Results:
     """Abs becomes Max(x, -x), also within Softsign and ReduceL1."""
     x = node.inputs[0]
@@ -21,14 +23,14 @@ def absolute(node: Node, b: Rewriter) -> Results:
     magnitude = b.op("Max", x, b.op("Neg", x))
     if node.op == "Softsign":
         return x / (magnitude + 1)
-    return (
-        b.op("ReduceSum", magnitude, axes=node.integers("axes", 1), keepdims=node.attrs.get("keepdims"))
-        if node.op == "ReduceL1"
-        else magnitude
-    )
+    if node.op == "ReduceL1":
+        return b.op(
+            "ReduceSum", magnitude, axes=node.integers("axes", 1), keepdims=node.attrs.get("keepdims")
+        )
+    return magnitude
 
 
-@rewrite("HardSigmoid")
+@rewrite("HardSigmoid", any_shape=True)
 def hard_sigmoid(node: Node, b: Rewriter) -> Results:
     """HardSigmoid becomes a Clip; within a hard swish, in the form that the compiler fuses into one stage."""
     x = node.inputs[0]
@@ -42,14 +44,14 @@ def hard_sigmoid(node: Node, b: Rewriter) -> Results:
     return b.op("Clip", x * alpha + beta, 0, 1)
 
 
-@rewrite("Selu")
+@rewrite("Selu", any_shape=True)
 def selu(node: Node, b: Rewriter) -> Results:
     """Selu becomes gamma * Elu."""
     elu = b.op("Elu", node.inputs[0], alpha=node.attrs.get("alpha", ALPHA))
     return elu * node.attrs.get("gamma", GAMMA)
 
 
-@rewrite("Sign")
+@rewrite("Sign", any_shape=True)
 def sign(node: Node, b: Rewriter) -> Results:
     """Sign becomes (x > 0) - (x < 0), or a clamp for integers."""
     x = node.inputs[0]
@@ -58,18 +60,25 @@ def sign(node: Node, b: Rewriter) -> Results:
     return b.cast(b.op("Greater", x, 0), x.dtype) - b.cast(b.op("Less", x, 0), x.dtype)
 
 
-@rewrite("Mod")
+@rewrite("Mod", any_shape=True)
 def modulo(node: Node, b: Rewriter) -> Results:
     """Mod becomes a division, a product and a difference."""
     x, divisor = node.inputs
     if node.attrs.get("fmod"):
         return b.op("Sign", x) * _remainder(b, b.op("Abs", x), b.op("Abs", divisor))
-    # The second dividend has the divisor's sign, so it does not matter which way the device rounds.
+    if x.kind == "f":
+        rest = b.like(node, x, divisor, fmod=1)
+        return b.op(
+            "Where", b.op("Less", b.op("Sign", rest) * b.op("Sign", divisor), 0), rest + divisor, rest
+        )
+    # The second dividend has the divisor's sign, so it does not matter which way the target rounds.
     return _remainder(b, _remainder(b, x, divisor) + divisor, divisor)
 
 
 def _remainder(b: Rewriter, x: Tensor, divisor: Tensor) -> Tensor:
     quotient = x / divisor
+    if divisor.is_constant and np.isinf(divisor.value).any():
+        divisor = b.tensor(np.nan_to_num(divisor.value, posinf=0, neginf=0))  # 0 * inf would be NaN
     return x - (b.op("Floor", quotient) if x.kind == "f" else quotient) * divisor
 
 
@@ -87,7 +96,7 @@ def prelu(node: Node, b: Rewriter) -> Results:
     return b.op("Relu", x) + b.op("Min", x, 0) * slope
 
 
-@rewrite("DequantizeLinear", "QuantizeLinear")
+@rewrite("DequantizeLinear", "QuantizeLinear", any_shape=True)
 def quantization(node: Node, b: Rewriter) -> Results:
     """QuantizeLinear and DequantizeLinear become the float arithmetic that they stand for."""
     x, scale = node.inputs[:2]
@@ -100,3 +109,27 @@ def quantization(node: Node, b: Rewriter) -> Results:
     limits = np.iinfo(node.outputs[0].dtype)
     levels = b.op("Clip", b.op("Round", x / scale) + offset, limits.min, limits.max)
     return b.cast(levels, node.outputs[0].dtype)
+
+
+@rewrite("Elu:alpha", any_shape=True)
+def elu(node: Node, b: Rewriter) -> Results:
+    """An Elu with another alpha than 1 becomes Relu(x) + alpha * Elu(Min(x, 0))."""
+    x = node.inputs[0]
+    return None if node["alpha"] == 1 else b.op("Relu", x) + b.op("Elu", b.op("Min", x, 0)) * node["alpha"]
+
+
+@rewrite("Mean", "Sum", any_shape=True)
+def variadic(node: Node, b: Rewriter) -> Results:
+    """Sum and Mean become additions."""
+    total = functools.reduce(operator.add, node.inputs)
+    return total / len(node.inputs) if node.op == "Mean" else total
+
+
+@rewrite("Shrink", "ThresholdedRelu", any_shape=True)
+def threshold(node: Node, b: Rewriter) -> Results:
+    """Shrink and ThresholdedRelu become comparisons and Where."""
+    x = node.inputs[0]
+    if node.op == "ThresholdedRelu":
+        return b.op("Where", b.op("Greater", x, node["alpha"]), x, 0)
+    above = b.op("Where", b.op("Greater", x, node["lambd"]), x - node["bias"], 0)
+    return b.op("Where", b.op("Less", x, -node["lambd"]), x + node["bias"], above)

@@ -1,7 +1,8 @@
-"""Gathers and scatters."""
+"""Gathers, scatters and other ways to pick elements."""
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -96,3 +97,52 @@ def _computed(b: Rewriter, data: Tensor, indices: Tensor, updates: Tensor) -> Te
     rows = b.reshape(updates, [columns.shape[0], -1])
     table = b.reshape(data, [-1, rows.shape[1]])
     return b.reshape(b.op("ScatterElements", table, b.expand(flat, rows.shape), rows, axis=0), data.shape)
+
+
+@rewrite("Compress", any_shape=True)
+def compress(node: Node, b: Rewriter) -> Results:
+    """Compress with a constant condition becomes Gather."""
+    x, axis, chosen = node.inputs[0], node["axis"], np.flatnonzero(node.inputs[1].required("condition"))
+    return b.gather(b.reshape(x, [-1]) if axis is None else x, chosen, (axis or 0) % x.rank)
+
+
+@rewrite("OneHot", any_shape=True)
+def one_hot(node: Node, b: Rewriter) -> Results:
+    """OneHot becomes a comparison with each position."""
+    indices, depth = b.cast(node.inputs[0], np.int32), int(node.inputs[1].required("depth").item())
+    axis = node["axis"] % (indices.rank + 1)
+    places = np.arange(depth, dtype=np.int32).reshape(-1, *[1] * (indices.rank - axis))
+    indices = b.op("Unsqueeze", indices, axes=[axis])
+    is_hot = b.op("Or", b.op("Equal", indices, places), b.op("Equal", indices, places - depth))
+    return b.op("Where", is_hot, b.gather(node.inputs[2], 1, 0), b.gather(node.inputs[2], 0, 0))
+
+
+@rewrite("ReverseSequence")
+def reverse_sequence(node: Node, b: Rewriter) -> Results:
+    """ReverseSequence with constant lengths becomes Gather."""
+    x = node.inputs[0]
+    places = np.arange(math.prod(x.shape[:2])).reshape(x.shape[:2])
+    for row, length in zip(
+        places.T if node["batch_axis"] else places, node.inputs[1].required("sequence_lens"), strict=True
+    ):
+        row[:length] = row[:length][::-1].copy()
+    return b.reshape(b.gather(b.reshape(x, [places.size, -1]), places.ravel(), 0), x.shape)
+
+
+@rewrite("Split:empty")
+def empty_split(node: Node, b: Rewriter) -> Results:
+    """A Split with an empty part becomes Slices."""
+    sizes = [output.shape[node["axis"]] for output in node.outputs]
+    spans = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    return [b.slice(node.inputs[0], node["axis"], *span) for span in spans] if 0 in sizes else None
+
+
+@rewrite("NonMaxSuppression:center", any_shape=True)
+def corner_boxes(node: Node, b: Rewriter) -> Results:
+    """NonMaxSuppression is given corners in place of centres and sizes."""
+    if not node["center_point_box"]:
+        return None
+    centres, halves = b.slice(node.inputs[0], 2, 0, 2), b.slice(node.inputs[0], 2, 2, 4) * 0.5
+    return b.like(
+        node, b.concat([centres - halves, centres + halves], 2), *node.inputs[1:], center_point_box=None
+    )

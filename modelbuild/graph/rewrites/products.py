@@ -1,9 +1,11 @@
-"""Einsum and MatMul, and transposes of a high rank."""
+"""Einsum, MatMul and Det, and transposes of a high rank."""
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
+import operator
 
 from modelbuild.api.lazy import np
 from modelbuild.graph.einsum import decompose
@@ -27,8 +29,7 @@ def high_rank(node: Node, b: Rewriter) -> Results:
 
 
 def _matmul(b: Rewriter, left: Tensor, right: Tensor) -> Tensor:
-    left = b.reshape(left, [1, -1]) if len(left.shape) == 1 else left
-    right = b.reshape(right, [-1, 1]) if len(right.shape) == 1 else right
+    left, right = _matrices(b, left, right)
     if math.prod(right.shape[:-2]) == 1:
         return b.op("MatMul", b.reshape(left, [-1, left.shape[-1]]), b.reshape(right, right.shape[-2:]))
     batch = np.broadcast_shapes(tuple(left.shape[:-2]), tuple(right.shape[:-2]))
@@ -55,3 +56,33 @@ def _transpose(b: Rewriter, node: Node) -> Tensor | None:
     in_order = sorted(runs)
     folded = b.reshape(x, [math.prod(x.shape[axis] for axis in run) for run in in_order])
     return b.transpose(folded, [in_order.index(run) for run in runs])
+
+
+@rewrite("MatMul:vector")
+def vector_product(node: Node, b: Rewriter) -> Results:
+    """A vector in a MatMul becomes a matrix of one row or column."""
+    left, right = node.inputs
+    if min(left.rank, right.rank) > 1:
+        return None
+    return b.reshape(b.op("MatMul", *_matrices(b, left, right)), node.outputs[0].shape)
+
+
+def _matrices(b: Rewriter, left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
+    return b.reshape(left, [1, -1]) if left.rank == 1 else left, b.reshape(
+        right, [-1, 1]
+    ) if right.rank == 1 else right
+
+
+@rewrite("Det")
+def determinant(node: Node, b: Rewriter) -> Results:
+    """The determinant of a matrix of up to 5 rows becomes a signed sum of products."""
+    x = node.inputs[0]
+    if (size := x.shape[-1]) > 5:
+        return None
+    orders = np.array(list(itertools.permutations(range(size))))
+    signs = np.linalg.det(np.eye(size)[orders]).round()
+    flat = b.reshape(x, [-1, size * size])
+    terms = functools.reduce(
+        operator.mul, (b.gather(flat, orders[:, row] + row * size, 1) for row in range(size))
+    )
+    return b.reshape(b.op("ReduceSum", terms * signs, axes=[1]), x.shape[:-2])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from modelbuild.api.lazy import np
 from modelbuild.graph.nodes import Node, Tensor
+from modelbuild.graph.opsets.rules.layout import time_first
 from modelbuild.graph.rewriter import Results, Rewriter, rewrite
 
 ACTIVATIONS = {"GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
@@ -14,8 +15,10 @@ State = tuple[Tensor, ...]
 def recurrent(node: Node, b: Rewriter) -> Results:
     """LSTM, GRU and RNN are unrolled, with the inputs of all time steps projected at once.
 
-    Left alone: other activations than the default ones, clipping, peepholes, and sequences of unequal length.
+    Left alone: other activations than the default ones, clipping, and sequences of unequal length.
     """
+    if node["layout"]:
+        return time_first(node, b)
     if not _is_plain(node):
         return None
     runs = [_unroll(b, node, direction) for direction in range(node.inputs[1].shape[0])]
@@ -34,12 +37,7 @@ def _is_plain(node: Node) -> bool:
     given = node.attrs.get("activations", default)
     return (
         (set(given) <= {"Relu", "Tanh"} if node.op == "RNN" else given == default)
-        and not (
-            "clip" in node.attrs
-            or node["layout"]
-            or node.attrs.get("input_forget")
-            or node.input(7) is not None
-        )
+        and not ("clip" in node.attrs or node.attrs.get("input_forget"))
         and all(tensor.value is not None for tensor in node.inputs[1:5] if tensor.name)
         and (lengths is None or bool((lengths.value == node.inputs[0].shape[0]).all()))
     )
@@ -64,6 +62,7 @@ def _unroll(b: Rewriter, node: Node, direction: int) -> tuple[dict[int, State], 
         b.tensor(np.zeros((batch, size), x.dtype)) if given is None else b.gather(given, direction, 0)
         for given in initial
     )
+    peepholes = np.split(node.inputs[7].required("P")[direction], 3) if node.input(7) else None
     states = {}
     backwards = direction == 1 or node.attrs.get("direction") == "reverse"
     for step in reversed(range(steps)) if backwards else range(steps):
@@ -72,7 +71,7 @@ def _unroll(b: Rewriter, node: Node, direction: int) -> tuple[dict[int, State], 
         else:
             gates = inputs[step] + b.op("MatMul", state[0], recurrent)
             activation = node.attrs.get("activations", ["Tanh"] * 2)[direction]
-            state = _lstm(b, gates, state[1]) if node.op == "LSTM" else (b.op(activation, gates),)
+            state = _lstm(b, gates, state[1], peepholes) if node.op == "LSTM" else (b.op(activation, gates),)
         states[step] = state
     return states, state
 
@@ -81,8 +80,16 @@ def _parts(b: Rewriter, x: Tensor, *sizes: int) -> list[Tensor]:
     return b.multi("Split", len(sizes), x, axis=1, split=list(sizes))
 
 
-def _lstm(b: Rewriter, gates: Tensor, cell: Tensor) -> State:
+def _lstm(b: Rewriter, gates: Tensor, cell: Tensor, peepholes: list[np.ndarray] | None) -> State:
     size = cell.shape[1]
+    if peepholes:
+        admit, reveal, keep, candidate = _parts(b, gates, size, size, size, size)
+        admit, keep = (
+            b.op("Sigmoid", admit + cell * peepholes[0]),
+            b.op("Sigmoid", keep + cell * peepholes[2]),
+        )
+        cell = keep * cell + admit * b.op("Tanh", candidate)
+        return b.op("Sigmoid", reveal + cell * peepholes[1]) * b.op("Tanh", cell), cell
     gating, candidate = _parts(b, gates, 3 * size, size)
     admit, reveal, keep = _parts(b, b.op("Sigmoid", gating), size, size, size)
     cell = keep * cell + admit * b.op("Tanh", candidate)

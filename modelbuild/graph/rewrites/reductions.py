@@ -66,7 +66,7 @@ def last_index(node: Node, b: Rewriter) -> Results:
 def reduce_by_halves(node: Node, b: Rewriter) -> Results:
     """ReduceProd, and any reduction of integers, combines one half with the other until one value is left."""
     x, y = node.inputs[0], node.outputs[0]
-    if x.kind == "f" and node.op != "ReduceProd":
+    if (x.kind == "f" and node.op != "ReduceProd") or 0 in x.shape:
         return None
     count = math.prod(x.shape) // math.prod(y.shape)
     for axis in node.axes:
@@ -75,3 +75,37 @@ def reduce_by_halves(node: Node, b: Rewriter) -> Results:
             pairs = b.op(COMBINE[node.op], b.slice(x, axis, 0, half), b.slice(x, axis, half, 2 * half))
             x = b.concat([pairs, b.slice(x, axis, 2 * half, size)], axis)
     return b.reshape(x / count if node.op == "ReduceMean" else x, y.shape)
+
+
+@rewrite("ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceSumSquare", any_shape=True)
+def reduce_by_sum(node: Node, b: Rewriter) -> Results:
+    """A reduction that is a function of a sum becomes ReduceSum."""
+    x, axes = node.inputs[0], node.axes
+
+    def reduced(op: str, terms: Tensor, keepdims: int = node["keepdims"]) -> Tensor:
+        return b.op(op, terms, axes=axes, keepdims=keepdims) if axes else terms
+
+    if node.op == "ReduceLogSumExp":
+        powers = b.op("Exp", x - reduced("ReduceMax", x, 1))
+        return b.op("Log", reduced("ReduceSum", powers)) + reduced("ReduceMax", x)
+    if node.op == "ReduceLogSum":
+        return b.op("Log", reduced("ReduceSum", x))
+    squares = reduced("ReduceSum", x * x)
+    return b.op("Sqrt", squares) if node.op == "ReduceL2" else squares
+
+
+@rewrite("LogSoftmax", any_shape=True)
+def log_softmax(node: Node, b: Rewriter) -> Results:
+    """LogSoftmax subtracts the logarithm of the sum, since that of a softmax is -inf below about -100."""
+    x, axis = node.inputs[0], node["axis"]
+    axes = [axis] if node.opset >= 13 else list(range(axis % x.rank, x.rank))
+    shifted = x - b.op("ReduceMax", x, axes=axes)
+    return shifted - b.op("Log", b.op("ReduceSum", b.op("Exp", shifted), axes=axes))
+
+
+@rewrite("LpNormalization", any_shape=True)
+def lp_normalization(node: Node, b: Rewriter) -> Results:
+    """LpNormalization becomes a division by the norm, or by 1 where that is 0."""
+    x = node.inputs[0]
+    norm = b.op(f"ReduceL{node['p']}", x, axes=[node["axis"]])
+    return x / b.op("Where", b.op("Greater", norm, 0), norm, 1)

@@ -24,7 +24,7 @@ ARCTANGENT = (
 """Coefficients of z, z^3, ... in atan(z), to within 4e-8 for |z| <= 1."""
 
 
-@rewrite("Cos", "Sin", "Tan")
+@rewrite("Cos", "Sin", "Tan", any_shape=True)
 def sine(node: Node, b: Rewriter) -> Results:
     """Sin, Cos and Tan become a polynomial, on an angle that is folded into a quarter turn either way."""
     turns = node.inputs[0] * (1 / math.tau)
@@ -39,7 +39,7 @@ def _cosine(b: Rewriter, turns: Tensor) -> Tensor:
     return _odd_polynomial(0.25 - from_peak, SINE)
 
 
-@rewrite("Acos", "Asin", "Atan")
+@rewrite("Acos", "Asin", "Atan", any_shape=True)
 def arctangent(node: Node, b: Rewriter) -> Results:
     """Atan becomes a polynomial in x, or in 1/x beyond 1; Asin and Acos go through it."""
     x = node.inputs[0]
@@ -53,7 +53,7 @@ def arctangent(node: Node, b: Rewriter) -> Results:
     return b.op("Where", b.op("Greater", magnitude, 1), clipped * (math.pi / 2) - angle, angle)
 
 
-@rewrite("Acosh", "Asinh", "Atanh", "Cosh", "Sinh")
+@rewrite("Acosh", "Asinh", "Atanh", "Cosh", "Sinh", any_shape=True)
 def hyperbolic(node: Node, b: Rewriter) -> Results:
     """Sinh, Cosh and their kin become Exp and Log."""
     x = node.inputs[0]

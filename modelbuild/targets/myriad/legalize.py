@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from modelbuild.api.lazy import onnx
 from modelbuild.api.step import Job, Output, Result, Step
 from modelbuild.check.diff.explain import first_divergence
 from modelbuild.check.verify import compare, conversion, samples, seeded
 from modelbuild.graph import files, interface
-from modelbuild.graph.lower import Lowered, lower
 from modelbuild.graph.run import Session
-from modelbuild.targets.myriad.rewrites import LACKS, REWRITES
+
+if TYPE_CHECKING:
+    from modelbuild.graph.lower import Lowered
 
 OPSET = 12
 """The last in which axes and split sizes are attributes, which is all that the 2021.4 tools read rightly."""
@@ -17,6 +20,9 @@ OPSET = 12
 
 def legalize(model: onnx.ModelProto) -> Lowered:
     """What no rewrite knows is left in the graph, for the compiler's diagnosis to name."""
+    from modelbuild.graph.lower import lower
+    from modelbuild.targets.myriad.rewrites import LACKS, REWRITES
+
     return lower(model, lacks=LACKS, opset=OPSET, static=True, rewrites=REWRITES)
 
 

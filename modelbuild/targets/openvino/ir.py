@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from modelbuild.api.errors import BuildError
-from modelbuild.graph import files
+from modelbuild.graph import files, walk
+from modelbuild.graph.branches import fold_branches
 
 _COUNTED = re.compile(r"(?<![^/])([A-Z][A-Za-z0-9]*)_\d+")
 """A name that OpenVINO makes up: an operator's type, and a count of all the nodes of the process."""
@@ -18,9 +19,10 @@ def convert(folder: Path, scratch: Path) -> Any:
     import openvino
 
     path = folder / files.MODEL
-    if (folder / files.WEIGHTS).exists():
-        # The reader refuses weights behind a link, as those in the store are.
-        path = files.save(files.load(folder), scratch)
+    has_branches = any(node.op_type == "If" for node in walk.nodes(files.load_outline(path)))
+    if has_branches or (folder / files.WEIGHTS).exists():
+        # The reader refuses weights behind a link, as those in the store are, and invalid dead branches.
+        path = files.save(fold_branches(files.load(folder)), scratch)
     try:
         model = openvino.convert_model(path)
     except Exception as error:  # its errors share no base class

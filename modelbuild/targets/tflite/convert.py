@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 
 from modelbuild.api.errors import BuildError, require
-from modelbuild.api.lazy import np, onnx
+from modelbuild.api.lazy import onnx
 from modelbuild.api.step import Job, Result
 from modelbuild.check.diff import explain
 from modelbuild.check.int8.prepare import prepared
 from modelbuild.check.verify import compare, samples
 from modelbuild.engine.toolchains.invoke import ToolError, invoke
 from modelbuild.graph import files, interface
-from modelbuild.graph.edit import Editor
-from modelbuild.graph.opsets.convert import to_opset
+from modelbuild.graph.lower import forms_of, lower
 from modelbuild.graph.run import RunError
 from modelbuild.graph.simplify import simplify
-from modelbuild.targets.tflite import fences, ports
+from modelbuild.targets.tflite import fences, ports, rewrites
 from modelbuild.targets.tflite.model import TfliteModel
 
 MODEL = "model.tflite"
@@ -40,9 +39,10 @@ def run(job: Job) -> Result:
     model = files.load(job.inputs["model"])
     if files.is_large(model):
         raise BuildError(f"the tflite target takes at most {files.INLINE_LIMIT / 1e9:g} GB of weights.")
-    for candidate, everywhere in _attempts(_pools_unpadded(prepared(model))):
+    refused: set[str] = set()
+    for candidate, everywhere in _attempts(prepared(model), refused):
         try:
-            (job.out / MODEL).write_bytes(_converted(candidate, everywhere, job))
+            (job.out / MODEL).write_bytes(_converted(candidate, everywhere, job, refused))
             result = _verify(job, model)
         except (Refused, RunError, compare.Mismatch) as error:
             failure = error
@@ -62,32 +62,30 @@ def _verify(job: Job, model: onnx.ModelProto) -> Result:
         return compare.verify(converted.run, reference, what, precision="fp32", given=given, model=model)
 
 
-def _pools_unpadded(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Move the padding out of each max-pool of unknown size, where onnx2tf would take it for SAME."""
-    editor = Editor(model)
-    for node, build in editor.nodes():
-        if node.op != "MaxPool" or not any(pads := node.attrs.get("pads", [])):
-            continue
-        image = node.inputs[0]
-        is_fixed = image.shape and all(isinstance(size, int) for size in image.shape[2:])
-        if image.dtype == np.float32 and not is_fixed:
-            ends = np.pad(np.reshape(pads, (2, -1)), ((0, 0), (2, 0))).ravel()
-            node.inputs[0] = build.op("Pad", image, ends, np.finfo(np.float32).min)
-            del node.attrs["pads"]
-    return editor.model()
+def _attempts(model: onnx.ModelProto, refused: set[str]) -> Iterator[tuple[onnx.ModelProto, bool]]:
+    """A model, and whether to fence every layer. The caller adds what onnx2tf refuses to `refused`.
 
-
-def _attempts(model: onnx.ModelProto) -> Iterator[tuple[onnx.ModelProto, bool]]:
-    """A model, and whether to fence every layer. Newer operators come first: TFLite has GELU."""
+    Each attempt rewrites more than the one before. Newer operators come first: TFLite has GELU.
+    """
+    model = _rewritten(model, rewrites.LACKS) or model
     yield model, False
-    if interface.opset(model) > FALLBACK_OPSET:
-        with suppress(BuildError):
-            model = simplify(to_opset(model, FALLBACK_OPSET))
+    for lacks, opset in (((), None), (rewrites.UNRELIABLE, FALLBACK_OPSET)):
+        while changed := _rewritten(model, [*rewrites.LACKS, *lacks, *forms_of(refused)], opset):
+            model = changed
             yield model, False
     yield model, True
 
 
-def _converted(model: onnx.ModelProto, everywhere: bool, job: Job) -> bytes:
+def _rewritten(model: onnx.ModelProto, lacks: list[str], opset: int | None = None) -> onnx.ModelProto | None:
+    """None if that changes nothing."""
+    try:
+        lowered = lower(copy.deepcopy(model), lacks=lacks, opset=opset, rewrites=rewrites.REWRITES)
+    except BuildError:
+        return _rewritten(model, lacks) if opset else None
+    return simplify(lowered.model) if lowered.summary else None
+
+
+def _converted(model: onnx.ModelProto, everywhere: bool, job: Job, refused: set[str]) -> bytes:
     from modelbuild.targets.tflite.flatbuffer import Flatbuffer
 
     output = job.scratch / MODEL
@@ -97,8 +95,15 @@ def _converted(model: onnx.ModelProto, everywhere: bool, job: Job) -> bytes:
         reply = invoke("onnx2tf", "convert", request, job)
     except ToolError as error:
         raise Refused(f"onnx2tf cannot convert the model: {str(error)[:600]}") from None
-    if refused := reply.get("refused"):
-        raise Refused("onnx2tf cannot convert the node {node_name} ({onnx_op}): {message}.".format(**refused))
+    if node := reply.get("refused"):
+        refused.add(node["onnx_op"])
+        # That message advises an option of onnx2tf's, which a recipe does not have.
+        why = (
+            "it has no translation for this form of it" if "custom_op" in node["message"] else node["message"]
+        )
+        raise Refused(
+            f"onnx2tf cannot convert the node {node['node_name']} ({node['onnx_op']}): {why.rstrip('.')}."
+        )
     file = Flatbuffer(output.read_bytes())
     fences.take_down(file)
     ports.restore(file, interface.inputs(model), interface.outputs(model))

@@ -63,7 +63,7 @@ def test_every_refused_node_is_named_at_once(parse):
 @pytest.mark.parametrize(
     ("opset", "target", "node", "reason"),
     [
-        (14, 11, "LSTM<hidden_size=1, layout=1>(x, x, x)", "layout=1 needs opset 14"),
+        (21, 19, "QuantizeLinear<block_size=2>(x, x)", "block_size=2 needs opset 21"),
         (13, 11, "Cast<to=16>(x)", "bfloat16"),
         (11, 13, "Unsqueeze(x, x)", "2 inputs, which it cannot have in the model's own opset 11"),
         (13, 11, "Squeeze<axes=[0]>(x)", "the attribute axes, which it cannot have"),

@@ -16,6 +16,7 @@ from modelbuild.edit.surgery.interpreter import Interpreter
 from modelbuild.edit.surgery.operation import Bare, Context, Edit, Operation
 from modelbuild.edit.surgery.resized import UNNAMED, Resized
 from modelbuild.graph import interface, tidy, walk
+from modelbuild.graph.branches import fold_branches
 
 
 def _dim(value: Any) -> Any:
@@ -36,6 +37,7 @@ class SetShapes(Bare[Annotated[dict[str, Dims], Field(min_length=1)]], Operation
         edit = Edit(model)
         ports = self._new_inputs(interface.inputs(model))
         if ports == interface.inputs(model):
+            model.CopyFrom(fold_branches(model))
             declarations.refresh(model, context.original)
         else:
             _resize(edit, ports, context)
@@ -80,6 +82,7 @@ def _resize(edit: Edit, ports: list[Port], context: Context) -> None:
         if mended := baked.mend(model, resized.old, drawn[0], needed, list(probes.values())):
             edit.notes.append(f"mended the size that was baked into {listed(mended, 5)}")
         declarations.forget(model)
+    model.CopyFrom(fold_branches(model))
     declarations.refresh(model, context.original)
     if not context.changes_results:
         spare = [inputs for inputs in probes.values() if resized.as_it_is(inputs) is not None]

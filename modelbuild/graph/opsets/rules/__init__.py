@@ -4,6 +4,7 @@ from modelbuild.graph.opsets.rules import (  # noqa: F401
     activations,
     arithmetic,
     axes,
+    fourier,
     indexing,
     layout,
     norms,

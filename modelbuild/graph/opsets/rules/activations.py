@@ -1,11 +1,11 @@
-"""Softmax, Gelu, Celu, Clip and Dropout. The other activations are lowered by ONNX's own definitions."""
+"""Softmax, Gelu, Swish, Celu, Clip and Dropout. Other activations go by ONNX's definitions."""
 
 from __future__ import annotations
 
 import math
 
 from modelbuild.api.lazy import np, onnx
-from modelbuild.graph.nodes import Node, Tensor, Unsupported
+from modelbuild.graph.nodes import CannotRewrite, Node, Tensor
 from modelbuild.graph.opsets.registry import down, retype, up
 from modelbuild.graph.rewriter import Results, Rewriter
 
@@ -53,6 +53,12 @@ def gelu(node: Node, b: Rewriter) -> Results:
     return x * (gate + 1) * 0.5
 
 
+@down("Swish", 24)
+def swish(node: Node, b: Rewriter) -> Results:
+    x = node.inputs[0]
+    return x * b.op("Sigmoid", x if node["alpha"] == 1 else x * node["alpha"])
+
+
 @down("Celu", 12)
 @retype("Celu")
 def celu(node: Node, b: Rewriter) -> Results:
@@ -98,7 +104,7 @@ def clip_bounds_to_inputs(node: Node, b: Rewriter) -> Results:
 def dropout_for_inference(node: Node, b: Rewriter) -> Results:
     x, ratio, training = node.inputs[0], node.input(1), node.input(2)
     if training and training.required("training_mode") and (not ratio or ratio.required("ratio")):
-        raise Unsupported("it is in training mode")
+        raise CannotRewrite("it is in training mode")
     results = b.keep(node, [x], outputs=1, seed=None)
     if node.needs(1):
         results.append(b.op("Expand", np.True_, b.op("Shape", x)))
@@ -110,5 +116,5 @@ def dropout_for_inference(node: Node, b: Rewriter) -> Results:
 @up("Dropout", 12)
 def dropout_without_mask(node: Node, b: Rewriter) -> Results:
     if node.needs(1):
-        raise Unsupported("its mask is read, which is not defined before opset 12")
+        raise CannotRewrite("its mask is read, which is not defined before opset 12")
     return b.keep(node, outputs=1, ratio=None)

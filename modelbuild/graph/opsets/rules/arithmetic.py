@@ -6,7 +6,7 @@ from functools import reduce
 
 from modelbuild.api.lazy import np
 from modelbuild.graph import einsum
-from modelbuild.graph.nodes import Node, Tensor, Unsupported
+from modelbuild.graph.nodes import CannotRewrite, Node, Tensor
 from modelbuild.graph.opsets import fold
 from modelbuild.graph.opsets.registry import down, up
 from modelbuild.graph.rewriter import Results, Rewriter
@@ -27,7 +27,7 @@ def without_broadcast(node: Node, b: Rewriter) -> Results:
     if shape is not None and None not in shape and all(each.shape == shape for each in node.inputs):
         return b.keep(node)
     if node.op in ("Max", "Min"):
-        raise Unsupported("its inputs may differ in shape, and it broadcasts only from opset 8")
+        raise CannotRewrite("its inputs may differ in shape, and it broadcasts only from opset 8")
     total = reduce(Tensor.__add__, node.inputs)
     return total / len(node.inputs) if node.op == "Mean" else total
 
@@ -44,7 +44,7 @@ def mod(node: Node, b: Rewriter) -> Results:
 @down("BitShift", 28)
 def shift_within_width(node: Node, b: Rewriter) -> Results:
     if node.inputs[1].required("Y").max(initial=0) >= 8 * node.inputs[0].elem_type.itemsize:
-        raise Unsupported("a shift by the whole width is defined only from opset 28")
+        raise CannotRewrite("a shift by the whole width is defined only from opset 28")
     return b.keep(node)
 
 
@@ -62,7 +62,7 @@ def gemm_of_any_rank(node: Node, b: Rewriter) -> Results:
         left = b.op("Transpose", left, perm=[*range(left.rank - 2), left.rank - 1, left.rank - 2])
     product = b.op("MatMul", left, b.op("Transpose", right, perm=[1, 0]) if node["transB"] else right)
     if left.kind in "iu" and (node["alpha"] % 1 or node["beta"] % 1):
-        raise Unsupported("it scales integers by a fraction")
+        raise CannotRewrite("it scales integers by a fraction")
     product = product if node["alpha"] == 1 else product * node["alpha"]
     return product + bias * node["beta"] if bias and node["beta"] else product
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from modelbuild.api.lazy import np
-from modelbuild.graph.nodes import END, Node, Tensor, Unsupported
+from modelbuild.graph.nodes import END, CannotRewrite, Node, Tensor
 from modelbuild.graph.opsets import signature
 from modelbuild.graph.opsets.registry import down, retype, up
 from modelbuild.graph.rewriter import Results, Rewriter
@@ -54,7 +54,7 @@ def gather_by_batch(node: Node, b: Rewriter) -> Results:
 @down("ScatterND ScatterElements", 29)
 def scatter_without_mean(node: Node, b: Rewriter) -> Results:
     if node["reduction"] == "mean":
-        raise Unsupported("reduction=mean needs opset 29")
+        raise CannotRewrite("reduction=mean needs opset 29")
     return b.keep(node)
 
 
@@ -62,7 +62,7 @@ def scatter_without_mean(node: Node, b: Rewriter) -> Results:
 def with_wide_indices(node: Node, b: Rewriter) -> Results:
     data, indices, *updates = node.inputs
     if indices.elem_type != np.int32:
-        raise Unsupported(signature.type_problem(node))
+        raise CannotRewrite(signature.type_problem(node))
     return b.keep(node, [data, b.cast(indices, np.int64), *updates])
 
 
@@ -80,7 +80,7 @@ def _scatter_in_rounds(node: Node, b: Rewriter) -> Tensor:
     """Gather, combine and scatter back, in rounds within which no index repeats."""
     data, given, updates = node.inputs
     if (indices := given.value) is None:
-        raise Unsupported(f"reduction={node['reduction']} can be lowered only with constant indices")
+        raise CannotRewrite(f"reduction={node['reduction']} can be lowered only with constant indices")
     if node.op == "ScatterElements":
         coordinates = np.indices(indices.shape)
         coordinates[node["axis"]] = indices
@@ -93,7 +93,7 @@ def _scatter_in_rounds(node: Node, b: Rewriter) -> Tensor:
     updates = b.op("Reshape", updates, b.op("Concat", [len(indices)], rest, axis=0))
     left = np.arange(len(indices))
     if np.unique(indices, axis=0, return_counts=True)[1].max(initial=0) > _MOST_REPEATS:
-        raise Unsupported(f"it reduces more than {_MOST_REPEATS} updates into one place")
+        raise CannotRewrite(f"it reduces more than {_MOST_REPEATS} updates into one place")
     while left.size:
         first = np.unique(indices[left], axis=0, return_index=True)[1]
         rows, left = left[first], np.delete(left, first)
@@ -110,7 +110,7 @@ def scatter_renamed(node: Node, b: Rewriter) -> Results:
 @down("ScatterElements", 11)
 def scatter_under_old_name(node: Node, b: Rewriter) -> Results:
     if b.opset < 9:
-        raise Unsupported("the operator first appears in opset 9")
+        raise CannotRewrite("the operator first appears in opset 9")
     data, indices, updates = node.inputs
     axis = node["axis"] % data.rank
     return b.add(
@@ -132,3 +132,15 @@ def one_hot_from_the_front(node: Node, b: Rewriter) -> Results:
 def _from_the_front(b: Rewriter, indices: Tensor, size: Tensor) -> Tensor:
     """Before opset 11, an index may not be negative."""
     return indices + b.cast(b.op("Less", indices, 0), indices.elem_type) * b.cast(size, indices.elem_type)
+
+
+@down("TensorScatter", 24)
+def tensor_scatter(node: Node, b: Rewriter) -> Results:
+    cache, update, starts = node.inputs[0], node.inputs[1], node.input(2)
+    axis = node["axis"] % cache.rank
+    places = b.reshape(_positions(b, update, axis), [-1] + [1] * (cache.rank - 1 - axis))
+    if starts:
+        places = places + b.reshape(starts, [-1] + [1] * (cache.rank - 1))
+    if node["mode"] == "circular":
+        places = b.op("Mod", places, b.dim(cache, axis))
+    return b.op("ScatterElements", cache, b.op("Expand", places, b.op("Shape", update)), update, axis=axis)

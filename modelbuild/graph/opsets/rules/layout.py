@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from modelbuild.api.lazy import np
-from modelbuild.graph.nodes import END, Node
-from modelbuild.graph.opsets.registry import down
+from modelbuild.graph.nodes import END, CannotRewrite, Node
+from modelbuild.graph.opsets.registry import down, up
 from modelbuild.graph.rewriter import Results, Rewriter
 
 
@@ -66,3 +66,26 @@ def col2im(node: Node, b: Rewriter) -> Results:
         pads=pads,
         output_padding=spare.tolist(),
     )
+
+
+@down("GRU LSTM RNN", 14)
+def time_first(node: Node, b: Rewriter) -> Results:
+    """With layout=1, the batch comes first in the input, the outputs and the states."""
+    if not node["layout"]:
+        return b.keep(node, layout=None)
+    inputs = [
+        x and b.transpose(x, [1, 0, 2]) if index in (0, 5, 6) else x for index, x in enumerate(node.inputs)
+    ]
+    y, *states = b.add(node.op, node.opset, inputs, node.attrs | {"layout": None}, len(node.outputs))
+    return [b.transpose(y, [2, 0, 1, 3]), *(b.transpose(state, [1, 0, 2]) for state in states)]
+
+
+@up("Scan", 9)
+def scan_without_batch(node: Node, b: Rewriter) -> Results:
+    """Scan-8 has a batch axis, and a length for each of its items."""
+    lengths, *inputs = node.inputs
+    if lengths or any(x.size(0) != 1 for x in inputs):
+        raise CannotRewrite("it has a batch of sequences")
+    items = [b.op("Squeeze", x, axes=[0]) for x in inputs]
+    results = b.keep(node, items, directions=None, scan_input_directions=node["directions"])
+    return [b.op("Unsqueeze", result, axes=[0]) for result in results]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from modelbuild.api.lazy import np, onnx
-from modelbuild.graph.nodes import Node, Tensor, Unsupported
+from modelbuild.graph.nodes import CannotRewrite, Node, Tensor
 from modelbuild.graph.opsets.registry import down, up
 from modelbuild.graph.rewriter import Results, Rewriter
 
@@ -87,7 +87,7 @@ def batch_norm_without_mode(node: Node, b: Rewriter) -> Results:
 @up("BatchNormalization", 14)
 def batch_norm_for_inference(node: Node, b: Rewriter) -> Results:
     if len(node.outputs) > 1:
-        raise Unsupported("it is in training mode")
+        raise CannotRewrite("it is in training mode")
     return b.keep(node)
 
 
@@ -98,5 +98,5 @@ def batch_norm_without_spatial(node: Node, b: Rewriter) -> Results:
         return b.keep(node, spatial=None)
     x, scale, bias, mean, variance = node.inputs
     if scale.rank != x.rank - 1:
-        raise Unsupported("it has spatial=0, but parameters for each channel (`repair` mends this)")
+        raise CannotRewrite("it has spatial=0, but parameters for each channel (`repair` mends this)")
     return (x - mean) / b.op("Sqrt", variance + node["epsilon"]) * scale + bias

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 from modelbuild.api.lazy import np
-from modelbuild.graph.nodes import Node, Tensor, Unsupported
+from modelbuild.graph.nodes import CannotRewrite, Node, Tensor
 from modelbuild.graph.opsets.registry import down, up
 from modelbuild.graph.rewriter import Results, Rewriter
 
@@ -53,7 +53,7 @@ def _axes(node: Node) -> list[_Axis]:
             total = max((-(-size // stride) - 1) * stride + span - size, 0)
             before = (total + (node["auto_pad"] == "SAME_LOWER")) // 2
             after = total - before
-        count = (size + before + after - span + (stride - 1) * node["ceil_mode"]) // stride + 1
+        count = (size + before + after - span + (stride - 1) * bool(node["ceil_mode"])) // stride + 1
         if node["ceil_mode"] and (count - 1) * stride >= size + before:
             count -= 1
         axes.append(_Axis(size, kernel, stride, dilation, before, after, count))
@@ -77,7 +77,7 @@ def without_window_in_padding(node: Node, b: Rewriter) -> Results:
     for index, axis in enumerate(axes, 2):
         if axis.reach < 0:
             if node.needs(1):
-                raise Unsupported("its indices are read, and its last window starts past the input")
+                raise CannotRewrite("its indices are read, and its last window starts past the input")
             x = b.op("Slice", x, [0], [axis.reach], [index])
     pads = [axis.before for axis in axes] + [min(axis.after, max(axis.reach, 0)) for axis in axes]
     return b.keep(node, [x], pads=pads, auto_pad=None)
@@ -116,6 +116,10 @@ def average_pool_without_dilations(node: Node, b: Rewriter) -> Results:
 def lp_pool_without_dilations(node: Node, b: Rewriter) -> Results:
     if not _is_dilated(node) and not node["ceil_mode"]:
         return b.keep(node, dilations=None, ceil_mode=None)
+    return lp_pool_by_conv(node, b)
+
+
+def lp_pool_by_conv(node: Node, b: Rewriter) -> Tensor:
     powers = b.op("Pow", b.op("Abs", node.inputs[0]), node["p"])
     return b.op("Pow", _window_sums(node, b, powers), 1 / node["p"])
 
@@ -123,7 +127,7 @@ def lp_pool_without_dilations(node: Node, b: Rewriter) -> Results:
 @down("AveragePool MaxPool", 10)
 def ceil_mode_to_pads(node: Node, b: Rewriter) -> Results:
     if _is_dilated(node):
-        raise Unsupported("dilations need opset 10")
+        raise CannotRewrite("dilations need opset 10")
     if not node["ceil_mode"]:
         return b.keep(node, ceil_mode=None, dilations=None)
     if node["count_include_pad"]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from modelbuild.api.lazy import np
-from modelbuild.graph.nodes import Node, Unsupported
+from modelbuild.graph.nodes import CannotRewrite, Node
 from modelbuild.graph.opsets.registry import down
 from modelbuild.graph.rewriter import Results, Rewriter
 
@@ -15,7 +15,7 @@ def without_axis(node: Node, b: Rewriter) -> Results:
     if scale.shape in ([], [1]):
         return b.keep(node, axis=None)
     if scale.elem_type != np.float32:
-        raise Unsupported(f"its scales are {scale.elem_type}")
+        raise CannotRewrite(f"its scales are {scale.elem_type}")
     along = [-1] + [1] * (x.rank - 1 - node["axis"] % x.rank)
     scale = b.op("Reshape", scale, along)
     offset = b.op("Reshape", b.cast(zero, np.float32), along) if zero else 0
@@ -23,6 +23,6 @@ def without_axis(node: Node, b: Rewriter) -> Results:
         return (b.cast(x, np.float32) - offset) * scale
     dtype = zero.elem_type if zero else np.dtype(np.uint8)
     if dtype.kind not in "iu":
-        raise Unsupported(f"it gives {dtype}")
+        raise CannotRewrite(f"it gives {dtype}")
     steps = b.op("Round", b.cast(x, np.float32) / scale) + offset
     return b.cast(b.op("Clip", steps, np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from modelbuild.api.lazy import np
-from modelbuild.graph.nodes import Node, Tensor, Unsupported
+from modelbuild.graph.nodes import CannotRewrite, Node, Tensor
 from modelbuild.graph.opsets import resample
 from modelbuild.graph.opsets.registry import down, up
 from modelbuild.graph.opsets.rules.pad import spread
@@ -105,7 +105,7 @@ def resize_asymmetric(node: Node, b: Rewriter) -> Results:
 @down("Resize", 10)
 def resize_as_upsample(node: Node, b: Rewriter) -> Results:
     if node.inputs[1].required("scales").min() < 1:
-        raise Unsupported("it shrinks its input, which Upsample cannot")
+        raise CannotRewrite("it shrinks its input, which Upsample cannot")
     return b.add("Upsample", 9, node.inputs, node.attrs)
 
 

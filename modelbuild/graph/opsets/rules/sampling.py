@@ -1,4 +1,4 @@
-"""GridSample, AffineGrid and RoiAlign."""
+"""GridSample, AffineGrid, DeformConv and RoiAlign."""
 
 from __future__ import annotations
 
@@ -7,10 +7,11 @@ from functools import reduce
 from typing import Any
 
 from modelbuild.api.lazy import np
-from modelbuild.graph.nodes import Node, Tensor, Unsupported
+from modelbuild.graph.nodes import CannotRewrite, Node, Tensor
 from modelbuild.graph.opsets import resample
 from modelbuild.graph.opsets.registry import down, up
 from modelbuild.graph.rewriter import Results, Rewriter
+from modelbuild.graph.window import Window
 
 _NEW_MODES = {"bilinear": "linear", "bicubic": "cubic"}
 _OLD_MODES = {new: old for old, new in _NEW_MODES.items()}
@@ -20,7 +21,7 @@ _OLD_MODES = {new: old for old, new in _NEW_MODES.items()}
 def roi_align_without_shift(node: Node, b: Rewriter) -> Results:
     if node["coordinate_transformation_mode"] == "half_pixel":
         # Shifting the boxes is not enough: the older operator also widens each to a whole pixel.
-        raise Unsupported("half_pixel coordinates need opset 16")
+        raise CannotRewrite("half_pixel coordinates need opset 16")
     return b.keep(node, coordinate_transformation_mode=None)
 
 
@@ -63,7 +64,7 @@ def grid_sample_by_gathers(node: Node, b: Rewriter) -> Results:
     x, grid = node.inputs
     spatial = 2 if node.opset < 20 else grid.rank - 2
     if x.kind != "f":
-        raise Unsupported(f"it samples {x.elem_type}")
+        raise CannotRewrite(f"it samples {x.elem_type}")
     # In float16, a coordinate past 1024 has no fraction left.
     real = np.promote_types(grid.elem_type, np.float32)
     points = b.op("Reshape", b.cast(grid, real), [0, 1, -1, spatial])
@@ -118,3 +119,30 @@ def _reflected(node: Node, b: Rewriter, at: Tensor, size: Tensor) -> Tensor:
     period, offset = span * 2, at - low
     offset = offset - b.op("Floor", offset / period) * period
     return span - b.op("Abs", offset - span) + low
+
+
+@down("DeformConv", 19)
+def deform_conv_by_grid_sample(node: Node, b: Rewriter) -> Results:
+    """Each tap of the kernel is sampled at its own offsets, and a 1x1 Conv sums the taps."""
+    x, weights, offsets, mask = *node.inputs[:3], node.input(4)
+    if x.rank != 4:
+        raise CannotRewrite("it is not two-dimensional")
+    kernel, groups = [weights.size(2), weights.size(3)], node["offset_group"]
+    taps, channels, size = kernel[0] * kernel[1], x.size(1), [offsets.size(2), offsets.size(3)]
+    rows, columns = (
+        window.taps[:, :count] for window, count in zip(Window.all_of(node, kernel), size, strict=True)
+    )
+    centres = np.stack(np.broadcast_arrays(columns[None, :, None, :], rows[:, None, :, None]), -1)
+    moves = b.gather(
+        b.transpose(b.reshape(offsets, [-1, taps, 2, size[0] * size[1]]), [0, 1, 3, 2]), [1, 0], 3
+    )
+    extent = np.array([x.size(3), x.size(2)], float)
+    grid = moves * (2 / extent) + ((2 * centres + 1) / extent - 1).reshape(taps, -1, 2)
+    sampled = b.op("GridSample", b.reshape(x, [-1, channels // groups, *x.shape[2:]]), grid)
+    if mask:
+        sampled = sampled * b.reshape(mask, [-1, 1, taps, size[0] * size[1]])
+    patches, kernels = (
+        b.reshape(sampled, [-1, channels * taps, *size]),
+        b.reshape(weights, [weights.size(0), -1, 1, 1]),
+    )
+    return b.op("Conv", patches, kernels, node.input(3), group=node["group"], kernel_shape=[1, 1])

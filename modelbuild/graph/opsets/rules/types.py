@@ -6,14 +6,14 @@ from functools import reduce
 from typing import Any
 
 from modelbuild.api.lazy import np
-from modelbuild.graph.nodes import Node, Tensor, Unsupported
+from modelbuild.graph.nodes import CannotRewrite, Node, Tensor
 from modelbuild.graph.opsets import signature
 from modelbuild.graph.opsets.registry import retype
 from modelbuild.graph.rewriter import Results, Rewriter
 
 
-def _refuse(node: Node) -> Unsupported:
-    return Unsupported(signature.type_problem(node))
+def _refuse(node: Node) -> CannotRewrite:
+    return CannotRewrite(signature.type_problem(node))
 
 
 def _through(node: Node, b: Rewriter, dtype: Any, count: int | None = None) -> list[Tensor]:

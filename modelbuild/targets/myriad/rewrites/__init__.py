@@ -14,12 +14,13 @@ from modelbuild.targets.myriad.rewrites import (
 )
 
 LACKS = """
-    Abs Acos Acosh Asin Asinh Atan Atanh Cos Cosh CumSum DequantizeLinear Einsum GRU GreaterOrEqual
-    HardSigmoid Hardmax LSTM LessOrEqual Mod Or QuantizeLinear RNN ReduceL1 ReduceProd ScatterND Selu
-    Sign Sin Sinh Softsign Tan Xor
+    Abs Acos Acosh Asin Asinh Atan Atanh Celu Compress Cos Cosh CumSum DequantizeLinear Det
+    Einsum GRU GreaterOrEqual HardSigmoid Hardmax LSTM LessOrEqual LpNormalization
+    LpPool MaxUnpool Mean Mod OneHot Or QuantizeLinear RNN ReduceL1 ReduceLogSum ReduceLogSumExp ReduceProd
+    ReduceSumSquare ReverseSequence ScatterND Selu Shrink Sign Sin Sinh Softsign Tan Xor
     ArgMax:last ArgMin:last Cast:bool Conv:computed Conv:multiplier ConvTranspose:irregular Gather:negative
-    GatherElements:negative GatherND:negative Greater:integer Less:integer MatMul:rank5 PRelu:broadcast
-    ReduceMax:integer ReduceMean:integer ReduceMin:integer ReduceSum:integer ScatterElements:reduction
-    Transpose:rank7
+    GatherElements:negative GatherND:negative Greater:integer Less:integer MatMul:rank5 MatMul:vector
+    MaxPool:indices PRelu:broadcast ReduceMax:integer ReduceMean:integer ReduceMin:integer ReduceSum:integer
+    ScatterElements:reduction Split:empty Transpose:rank7
 """.split()  # noqa: SIM905
 REWRITES = declared_in(defaults, infinity, layout, linear, normalization, pad, pool, resize, types)

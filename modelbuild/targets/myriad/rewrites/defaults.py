@@ -53,3 +53,27 @@ def conv_3d(node: Node, b: Rewriter) -> Results:
     dense = np.einsum("goi...,gh->gohi...", blocks, np.eye(groups, dtype=weights.dtype))
     dense = dense.reshape(len(weights), -1, *weights.shape[2:])
     return b.like(node, x, dense, np.zeros(len(weights)) if bias is None else bias, group=1)
+
+
+@rewrite("Gemm")
+def plain_gemm(node: Node, b: Rewriter) -> Results:
+    """A Gemm with no bias becomes MatMul: Model Optimizer takes the bias for granted."""
+    if node.input(2):
+        return None
+    left, right = (
+        b.transpose(x, [1, 0]) if node[key] else x
+        for x, key in zip(node.inputs, ("transA", "transB"), strict=False)
+    )
+    product = b.op("MatMul", left, right)
+    return product if node["alpha"] == 1 else product * node["alpha"]
+
+
+@rewrite("Sigmoid")
+def swish_order(node: Node, b: Rewriter) -> Results:
+    """In Sigmoid(k * x) the constant comes second: Model Optimizer's swish takes the first factor for x."""
+    product = node.inputs[0].producer("Mul")
+    return (
+        b.like(node, product.inputs[1] * product.inputs[0])
+        if product and product.inputs[0].is_constant
+        else None
+    )

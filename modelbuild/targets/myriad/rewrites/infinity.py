@@ -52,7 +52,7 @@ def _is_only_a_mask(b: Rewriter) -> bool:
     pending, seen = list(b.origin.outputs), set()
     while pending:
         tensor = pending.pop()
-        if tensor.is_output:
+        if tensor.is_returned:
             return False
         for reader in tensor.outputs:
             if reader.op in PASSING and id(reader) not in seen:

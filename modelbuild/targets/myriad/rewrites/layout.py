@@ -106,3 +106,10 @@ def _before(move: Node, tensor: Tensor) -> Any:
         aligned = constant.reshape((1,) * (len(source) - constant.ndim) + constant.shape)
         return aligned.transpose(np.argsort(move.attrs["perm"]))
     return constant.ravel() if constant.size == constant.shape[-1] == source[-1] else None
+
+
+@rewrite("Reshape")
+def scalar_reshape(node: Node, b: Rewriter) -> Results:
+    """A Reshape to a scalar becomes Squeeze: the compiler misreads an empty shape."""
+    x = node.inputs[0]
+    return None if node.outputs[0].shape else b.op("Squeeze", x, axes=list(range(x.rank)))
