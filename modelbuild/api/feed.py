@@ -1,8 +1,8 @@
 """What an application sends to a model."""
 
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 
 from modelbuild.api.options import Options
 
@@ -30,3 +30,14 @@ class Feed(Options):
     """The type of a value."""
     size: Size | None = None
     """The image's size, if the graph is to resize it."""
+    range: Annotated[list[float], Field(min_length=2, max_length=2)] | None = None
+    """For a float feed: the values of black and white, such as [0, 1]. By default 0 to 255, or what a
+    deeper image holds. It describes the feed, for samples and checks, and changes nothing in the graph."""
+
+    @model_validator(mode="after")
+    def _has_valid_range(self) -> Self:
+        if self.range and self.range[0] >= self.range[1]:
+            raise ValueError("`range` is the least value and then the greatest, such as [0, 1]")
+        if self.range and self.dtype == "uint8" and self.range != [0, 255]:
+            raise ValueError("`range` is for a float feed: bytes are 0 to 255")
+        return self

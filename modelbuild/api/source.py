@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from pydantic import PositiveFloat
+
 from modelbuild.api.model import Model
 from modelbuild.api.options import Options
 from modelbuild.api.step import Step
@@ -22,6 +24,9 @@ class SourceContext:
 
 class Source(Options):
     """A source's options, which plan its step. Register it as an entry point in `modelbuild.sources`."""
+
+    tolerance: PositiveFloat | None = None
+    """Replaces `verify.tolerance` for the source's own check, if it has one."""
 
     formats: ClassVar[tuple[type[Model], ...]] = ()
     """The formats that it lets the commands open."""

@@ -15,7 +15,7 @@ from modelbuild.api.port import Port
 from modelbuild.api.step import Job, Output, Result, Step
 from modelbuild.api.target import Artifact, Target, Upstream
 from modelbuild.check.diff.explain import first_divergence
-from modelbuild.check.int8 import quality
+from modelbuild.check.int8 import held_back, quality
 from modelbuild.check.verify import compare, half_weights, samples
 from modelbuild.check.verify.samples import Runner, Sample
 from modelbuild.graph import cost, files
@@ -32,6 +32,8 @@ def checked(step: Step, artifact: Artifact, target: Target, upstream: Upstream, 
     options: dict[str, Any] = {"function": _name(step.function), "artifact": _plain(artifact)}
     if not artifact.verified_by:
         inputs["reference"] = upstream.reference
+        if artifact.precision == "int8" and upstream.calibration:
+            inputs["calibration"] = upstream.calibration
         if stand_in.step not in (None, step.name):
             inputs["stand_in"] = Output(stand_in.step) if artifact.stand_in else upstream.model
         options |= {
@@ -117,7 +119,8 @@ def _verify(model: Model, artifact: dict[str, Any], job: Job) -> Result:
     options, graph = job.options[OWN], job.inputs[f"{OWN}.graph"]
 
     def cases() -> Iterator[Sample]:
-        stream = samples.stream(job.inputs[f"{OWN}.reference"])
+        reference, calibration = job.inputs[f"{OWN}.reference"], job.inputs.get(f"{OWN}.calibration")
+        stream = held_back.Grading(reference, calibration) if calibration else samples.stream(reference)
         return (case for case in stream if not options["static"] or _fits(case, model.inputs))
 
     if (first := next(cases(), None)) is None:
@@ -132,14 +135,8 @@ def _verify(model: Model, artifact: dict[str, Any], job: Job) -> Result:
         if precision == "int8":
             result = _verify_int8(run, cases(), first, what, options["min_snr"])
         else:
-            is_half = compare.computes_in_fp16(files.load_outline(graph / files.MODEL))
             result = compare.verify(
-                run,
-                cases(),
-                what,
-                precision="fp16" if is_half else precision,
-                given=options["tolerance"],
-                model=graph,
+                run, cases(), what, precision=precision, given=options["tolerance"], model=graph
             )
     ran_on = {"runtime": model.runtime} if model.runtime else {}
     return replace(result, verification=ran_on | result.verification)

@@ -9,7 +9,7 @@ from modelbuild.api.source import SourceContext
 from modelbuild.api.step import File, Files, Input, Output, Step
 from modelbuild.api.target import Target, Upstream
 from modelbuild.check.verify import samples
-from modelbuild.edit.preprocess import reference
+from modelbuild.edit.preprocess import inputs, reference
 from modelbuild.edit.preprocess import step as preprocess
 from modelbuild.edit.surgery import plan as surgery
 from modelbuild.graph.files import MODEL, WEIGHTS
@@ -57,13 +57,16 @@ class _Planner:
         verify = recipe.verify
         self._given = _samples(verify.samples, "verify")
         self._calibration = _samples(recipe.calibration.samples, "calibration") if recipe.calibration else []
-        self.exported = self.edited = self._add(_source(recipe), only=GRAPH)
+        renamed = surgery.final_names(recipe.surgery)
+
+        def fed(step: Step) -> Step:
+            return inputs.filled_in(step, recipe.preprocess, self._given, verify.sizes, renamed)
+
+        self.exported = self.edited = self._add(fed(_source(recipe)), only=GRAPH)
         self._test_data = Output(self.exported.step, (samples.INDEX, samples.DATA))
         if recipe.surgery:
-            step = surgery.step(
-                recipe.surgery, self.exported, verify.sizes, verify.tolerance, self._test_data, self._given
-            )
-            self.edited = self._add(step, only=GRAPH)
+            step = surgery.step(recipe.surgery, self.exported, verify.tolerance, self._test_data)
+            self.edited = self._add(fed(step), only=GRAPH)
 
     def target(self, kind: str, target: Target) -> PlannedTarget:
         sections: Sections = self._recipe.preprocess
@@ -90,11 +93,12 @@ class _Planner:
         origin = "calibration" if self._calibration and not self._given else "verify"
         given = self._given or self._calibration
         expected = reference.reference_step(plain, self.edited, self._test_data, given, origin, verify.sizes)
-        calibration = reference.calibration_step(plain, self.edited, self._calibration)
+        verified_on = self._add(expected, prefix)
+        calibration = reference.calibration_step(plain, self.edited, self._calibration, verified_on)
         return Upstream(
             self._name,
             model,
-            self._add(expected, prefix),
+            verified_on,
             {name: reference.feed_of(section) for name, section in plain.items()},
             verify.tolerance,
             self._add(calibration, prefix) if self._calibration else None,
@@ -127,12 +131,13 @@ def _source(recipe: Recipe) -> Step:
         )
     export = recipe.export.model_dump(mode="json", exclude_unset=True) if recipe.export else None
     step = source.step(SourceContext(export=export, sizes=recipe.verify.sizes))
-    return replace(step, options={**step.options, "tolerance": recipe.verify.tolerance})
+    tolerance = (recipe.export and recipe.export.tolerance) or source.tolerance or recipe.verify.tolerance
+    return replace(step, options={**step.options, "tolerance": tolerance})
 
 
 def _samples(locations: list[Download], section: str) -> list[Input]:
-    inputs = (location.input((section, "samples", index)) for index, location in enumerate(locations))
-    return [Files((item.path,), item.key) if isinstance(item, File) else item for item in inputs]
+    items = (location.input((section, "samples", index)) for index, location in enumerate(locations))
+    return [Files((item.path,), item.key) if isinstance(item, File) else item for item in items]
 
 
 def _warnings(recipe: Recipe) -> list[tuple[Key, str]]:

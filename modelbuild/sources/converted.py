@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from modelbuild.api.errors import BuildError, listed
@@ -11,7 +12,7 @@ from modelbuild.api.lazy import onnx
 from modelbuild.api.model import Model
 from modelbuild.api.step import Job, Result
 from modelbuild.check.diff import explain
-from modelbuild.check.verify import compare, conversion
+from modelbuild.check.verify import compare
 from modelbuild.check.verify.samples import Sample
 from modelbuild.engine.toolchains.invoke import ToolError, invoke
 from modelbuild.graph import files, interface, shapes, tidy, walk
@@ -49,12 +50,13 @@ def deliver(
     samples: Sequence[Sample],
     original: Model,
     job: Job,
-    tolerance: float = conversion.FP32,
+    precision: compare.Precision = "converted",
 ) -> Result:
     """Save the model, if it gives the outputs that `original` gave."""
     path = files.save(model, job.out)
     with explain.first_divergence(original, path):
-        what, asked = "the conversion to ONNX", job.options["tolerance"]
-        figures = conversion.check(Session(path), samples, model, tolerance, what, asked)
-    summary = f"{len(model.graph.node)} nodes, {compare.verdict(figures)}"
-    return Result(summary, verification=figures, facts=interface.describe(model))
+        what, given = "the conversion to ONNX", job.options["tolerance"]
+        check = compare.verify(Session(path), samples, what, precision=precision, given=given, model=model)
+    return replace(
+        check, summary=f"{len(model.graph.node)} nodes, {check.summary}", facts=interface.describe(model)
+    )

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
 from modelbuild.api.options import Dim, Many, Options
 
@@ -34,3 +34,5 @@ class Export(Options):
     """By name. They are passed in order, or by keyword if all are names of `forward`'s parameters."""
     outputs: Many[str] = []
     """A name for each tensor that `forward` returns. By default `output`, numbered if there are several."""
+    tolerance: PositiveFloat | None = None
+    """Replaces `verify.tolerance` for the check of the export."""

@@ -15,7 +15,7 @@ from modelbuild.api.model import Model
 from modelbuild.api.step import Job, Output, Result
 from modelbuild.api.target import Upstream
 from modelbuild.check.diff import explain
-from modelbuild.check.int8 import quality
+from modelbuild.check.int8 import held_back, quality
 from modelbuild.check.verify import samples
 from modelbuild.check.verify.compare import Mismatch
 from modelbuild.graph import files
@@ -70,11 +70,12 @@ def deliver(
     """
     floor = quality.FLOOR if job.options["min_snr"] is None else job.options["min_snr"]
     ways = {"": quantize, **(variants or {})}
+    grading = held_back.Grading(job.inputs["reference"], job.inputs["calibration"])
     tried: list[_Attempt] = []
     for (choice, kept), variant in itertools.product(choices(layers), ways):
         (folder := job.scratch / f"int8-{len(tried)}").mkdir()
         model = ways[variant](kept, folder)
-        measured = quality.measure(model.artifact.run, samples.stream(job.inputs["reference"]))
+        measured = quality.measure(model.artifact.run, grading)
         tried.append(_Attempt([words for words in (choice, variant) if words], model, measured))
         if not measured.failure(floor) and not measured.weak(floor):
             break

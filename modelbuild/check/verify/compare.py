@@ -1,8 +1,10 @@
-"""Whether a model gives the outputs that it should."""
+"""Whether a model gives the outputs that it should, and the one place that picks the tolerance."""
 
 from __future__ import annotations
 
-import math
+import contextlib
+import copy
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
@@ -10,16 +12,25 @@ from typing import Any, Literal
 from modelbuild.api.errors import BuildError, listed
 from modelbuild.api.lazy import np, onnx
 from modelbuild.api.step import Result
-from modelbuild.check.verify.samples import Runner, Sample
+from modelbuild.check.verify import rounding
+from modelbuild.check.verify.coverage import Coverage
+from modelbuild.check.verify.detections import Detections
+from modelbuild.check.verify.measure import Difference, error
+from modelbuild.check.verify.samples import Runner, Sample, Tensors
 from modelbuild.graph import files, walk
+from modelbuild.graph.run import RunError, Session
+from modelbuild.graph.varying import varying
 
+__all__ = ["FP16", "FP32", "Mismatch", "check", "computes_in_fp16", "error", "rounded", "verdict", "verify"]
+
+Precision = Literal["fp32", "converted", "fp16", "quantized"]
 FP32 = 1e-4
-"""The largest `error` for a model that computes in float32."""
 FP16 = 1e-2
-"""The same for one whose weights or tensors are float16."""
-SATURATED = 1e-2
-"""The least scale of a sigmoid's output. onnxruntime computes it in steps of 2**-25, so where a
-detector sees nothing, the expected values are themselves mere rounding."""
+TOLERANCES: dict[Precision, float] = {"fp32": FP32, "converted": 1e-3, "fp16": FP16, "quantized": 0.1}
+"""The largest error: for float32 sums in another order; for another framework's kernels; for float16 weights
+or tensors; and for a quantized graph, in which every layer carries on what was rounded the other way."""
+ROUNDING_MARGIN = 4
+"""Two runtimes may differ by this many times what `rounding.rounded_otherwise` shows, up to `FP16`."""
 
 
 class Mismatch(BuildError):
@@ -30,72 +41,83 @@ class Mismatch(BuildError):
         self.sample = sample
 
 
-def error(actual: np.ndarray, expected: np.ndarray) -> float:
-    """The largest difference, as a share of the largest expected value; for integers, the share that differ.
+def verify(
+    run: Runner,
+    samples: Iterable[Sample],
+    what: str,
+    *,
+    precision: Precision,
+    given: float | None = None,
+    model: onnx.ModelProto | Path | None = None,
+    requantizes: bool = True,
+) -> Result:
+    """Run each sample once, in order. Raise `Mismatch`, or return a step's summary, warnings and figures.
 
-    An infinity must be matched. Where NaN is expected nothing is, since runtimes disagree on it.
+    `what` begins the messages. `model` is an ONNX graph with the samples' inputs and outputs: it shows
+    which outputs are detections, and what rounding explains. A quantized one has the tolerance
+    "quantized", unless `requantizes` is false because the same kernels run both sides.
+
+    `given`, the recipe's tolerance, is never widened. It is a share of a whole output's largest value, so
+    a channel that exceeds it only by its own size gets a warning.
     """
-    if not expected.size:
-        return 0.0
-    if expected.dtype.kind in "iub":
-        return float(np.mean(actual != expected))
-    finite = np.isfinite(expected)
-    if not finite.all():
-        infinite = np.isinf(expected)
-        if np.any(actual[infinite] != expected[infinite]):
-            return math.inf
-        actual, expected = actual[finite], expected[finite]
-    scale = float(np.abs(expected).max(initial=0)) or 1.0
-    if (
-        scale < SATURATED
-        and expected.min(initial=0) >= 0
-        and not np.any(expected.astype(np.float64) % 2**-25)
-    ):
-        scale = SATURATED
-    worst = float(np.abs(np.subtract(actual, expected, dtype=np.float64)).max(initial=0))
-    return worst / scale if math.isfinite(worst) else math.inf
+    outline = files.load_outline(_file(model)) if isinstance(model, Path) else model
+    tolerance, reason = (given, "") if given else _tolerance(precision, outline, requantizes)
+    comparison = _Comparison(outline, tolerance)
+    comparison.run(run, samples, what)
+    blind = comparison.blind()
+    limits = dict.fromkeys(comparison.differences, tolerance)
+    errors = {name: each.whole if given else each.error for name, each in comparison.differences.items()}
+    for name in (name for name in errors if errors[name] > tolerance):
+        if model is not None and not given and errors[name] <= FP16:
+            limits[name] = max(tolerance, _explained_by_rounding(name, comparison, model))
+            reason = "the model magnifies float32's rounding"
+        if errors[name] > limits[name]:
+            number, sample = comparison.worst[name]
+            place = "" if given else comparison.differences[name].worst()[1]
+            raise Mismatch(
+                f'{what} changes the output "{name}"{place and f" at {place}"}: error {errors[name]:.2g} '
+                f"on sample {number}, where {limits[name]:g} is allowed.",
+                sample,
+            )
 
-
-def check(run: Runner, samples: Iterable[Sample], tolerance: float, what: str) -> dict[str, Any]:
-    """Run every sample, and return the figures for the manifest. `what` begins the message of a mismatch."""
-    errors: dict[str, float] = {}
-    compared: set[str] = set()
-    count = 0
-    for count, sample in enumerate(samples, 1):
-        results = run(sample.inputs)
-        for name, expected in sample.outputs.items():
-            if name not in results:
-                raise Mismatch(f'{what} has no output "{name}". It has: {listed(results)}.', sample)
-            actual, expected = np.asarray(results[name]), np.asarray(expected)
-            if actual.shape != expected.shape:
-                shapes = f"the shape {list(actual.shape)}, not {list(expected.shape)}"
-                raise Mismatch(f'{what} gives the output "{name}" {shapes}.', sample)
-            errors[name] = max(errors.get(name, 0.0), error(actual, expected))
-            if errors[name] > tolerance:
-                figures = f"error {errors[name]:.2g} on sample {count}, where {tolerance:g} is allowed"
-                raise Mismatch(f'{what} changes the output "{name}": {figures}.', sample)
-            if expected.dtype.kind != "f" or not expected.size or not np.isnan(expected).all():
-                compared.add(name)
-    if not compared:
+    if not errors or list(blind.values()) == ["NaN"] * len(errors):
         raise BuildError(
             f"{what} cannot be verified: no sample gives a number to compare. Give `verify.samples`."
         )
-    return {
-        "samples": count,
-        "tolerance": tolerance,
+    figures = {
+        "samples": comparison.count,
+        "tolerance": max(limits.values()),
         "error": rounded(max(errors.values())),
         "outputs": {name: rounded(value) for name, value in errors.items()},
+        **({"widened": reason} if reason else {}),
+        **({"not_compared": list(blind)} if blind else {}),
     }
+    warnings = _warnings(what, blind, comparison.differences if given else {}, tolerance)
+    facts = {"verified": "no"} if len(blind) == len(errors) else {}
+    return Result(verdict(figures), warnings=warnings, verification=figures, facts=facts)
+
+
+def check(run: Runner, samples: Iterable[Sample], tolerance: float, what: str) -> dict[str, Any]:
+    """The figures of `verify`, where there is no graph. A tolerance that is no default is the recipe's."""
+    precision = next((name for name, default in TOLERANCES.items() if default == tolerance), None)
+    given = None if precision else tolerance
+    return verify(run, samples, what, precision=precision or "fp32", given=given).verification
+
+
+def verdict(figures: dict[str, Any]) -> str:
+    """The figures of `verify`, for a step's line of output."""
+    blind = figures.get("not_compared", ())
+    if blind and len(blind) == len(figures["outputs"]):
+        return "runs, not compared"
+    text = f"verified{f' but for {listed(blind, 3)}' if blind else ''}, error {figures['error']:.2g}"
+    if "widened" in figures:
+        text += f" (tolerance widened to {figures['tolerance']:g}: {figures['widened']})"
+    return text
 
 
 def rounded(value: float) -> float:
     """Two significant digits: more would only record how this CPU orders its sums."""
     return float(f"{value:.2g}")
-
-
-def verdict(figures: dict[str, Any]) -> str:
-    """The figures of `check`, for a step's line of output."""
-    return f"verified, error {figures['error']:.2g}"
 
 
 def computes_in_fp16(model: onnx.ModelProto) -> bool:
@@ -111,22 +133,104 @@ def computes_in_fp16(model: onnx.ModelProto) -> bool:
     return half in (tensor.data_type for tensor in walk.tensors(model)) or half in casts
 
 
-def verify(
-    run: Runner,
-    samples: Iterable[Sample],
-    what: str,
-    *,
-    precision: Literal["fp32", "converted", "fp16", "quantized"],
-    given: float | None = None,
-    model: onnx.ModelProto | Path | None = None,
-) -> Result:
-    """Raise `Mismatch`, or return a step's summary and figures. `given` is the recipe's tolerance."""
-    default = {"fp32": FP32, "converted": 1e-3, "fp16": FP16, "quantized": 0.1}[precision]
-    if model is None:
-        figures = check(run, samples, given or default, what)
-    else:
-        from modelbuild.check.verify import conversion
+def _file(model: Path) -> Path:
+    return model / files.MODEL if model.is_dir() else model
 
-        graph = files.load(model) if isinstance(model, Path) else model
-        figures = conversion.check(run, list(samples), graph, default, what, given)
-    return Result(verdict(figures), verification=figures)
+
+def _tolerance(precision: Precision, model: onnx.ModelProto | None, requantizes: bool) -> tuple[float, str]:
+    """The default tolerance, and the reason if it is wider than a float model's."""
+    operators = {node.op_type for node in walk.nodes(model)} if model else ()
+    if precision == "quantized" or (requantizes and "QuantizeLinear" in operators):
+        return TOLERANCES["quantized"], "the model is quantized"
+    if precision != "fp16" and model and computes_in_fp16(model):
+        return FP16, "the model computes in float16"
+    return TOLERANCES[precision], ""
+
+
+class _Comparison:
+    """What the samples have shown so far. It keeps only the worst sample for each output."""
+
+    def __init__(self, model: onnx.ModelProto | None, tolerance: float) -> None:
+        self._tolerance = tolerance
+        self._detections = Detections.of(model) if model else Detections()
+        self._grids = rounding.grids(model) if model else {}
+        self._varying = varying(model) | set(self._detections.picked) if model else None
+        self._coverage = Coverage()
+        self.count = 0
+        self.differences: dict[str, Difference] = defaultdict(Difference)
+        self.worst: dict[str, tuple[int, Sample]] = {}
+
+    def run(self, run: Runner, samples: Iterable[Sample], what: str) -> None:
+        for sample in samples:
+            self.count += 1
+            results = run(sample.inputs)
+            for name, expected in sample.outputs.items():
+                if name not in results:
+                    raise Mismatch(f'{what} has no output "{name}". It has: {listed(results)}.', sample)
+                if (shape := np.shape(results[name])) != np.shape(expected):
+                    shapes = f"the shape {list(shape)}, not {list(np.shape(expected))}"
+                    raise Mismatch(f'{what} gives the output "{name}" {shapes}.', sample)
+            actual, wanted = self.aligned(results, sample.outputs)
+            self._coverage.add(wanted)
+            for name, expected in wanted.items():
+                before = self.differences[name].error
+                self.differences[name].add(actual[name], expected)
+                if name not in self.worst or self.differences[name].error > before:
+                    self.worst[name] = self.count, sample
+
+    def aligned(self, actual: Tensors, expected: Tensors) -> tuple[Tensors, Tensors]:
+        actual, expected = (
+            {name: np.asarray(side[name]) for name in expected} for side in (actual, expected)
+        )
+        actual, expected = self._detections.aligned(actual, expected, self._tolerance)
+        return rounding.without_steps(actual, expected, self._grids)
+
+    def blind(self) -> dict[str, str]:
+        """An output that no input affects, such as a table of anchors, is rightly constant.
+
+        So may the count of detections be, beside rows that vary.
+        """
+        found = self._coverage.blind()
+        if self._detections.undecided >= self.count:
+            found |= {
+                name: "a choice among tied scores" for name in self._detections.picked if name in self.worst
+            }
+        has_rows = any(name in self.worst and name not in found for name in self._detections.picked)
+        return {
+            name: state
+            for name, state in found.items()
+            if (self._varying is None or name in self._varying)
+            and not (has_rows and name in self._detections.picked)
+        }
+
+
+def _explained_by_rounding(name: str, comparison: _Comparison, model: onnx.ModelProto | Path) -> float:
+    """How far two right float32 runtimes may differ in this output, on its worst sample."""
+    inputs = comparison.worst[name][1].inputs
+    with contextlib.suppress(RunError):
+        plain: Tensors = Session(model)(inputs)
+        edited = rounding.rounded_otherwise(
+            files.load(model) if isinstance(model, Path) else copy.deepcopy(model)
+        )
+        moved, plain = comparison.aligned(Session(edited)(inputs), plain)
+        if name in plain and plain[name].dtype.kind == "f" and moved[name].shape == plain[name].shape:
+            return rounded(min(ROUNDING_MARGIN * error(moved[name], plain[name]), FP16))
+    return 0.0
+
+
+def _warnings(what: str, blind: dict[str, str], channels: dict[str, Difference], limit: float) -> list[str]:
+    warnings = []
+    if blind:
+        outputs = listed((f'"{name}" is {state}' for name, state in blind.items()), 5)
+        warnings.append(
+            f"on every sample {outputs}, so {what} is not compared there. "
+            "Give `verify.samples` on which the model finds something."
+        )
+    for name, difference in channels.items():
+        worst, place = difference.worst()
+        if worst > limit:
+            warnings.append(
+                f'{what} changes the small values of the output "{name}"{place and f" at {place}"}: error '
+                f"{worst:.2g} by their own size. The recipe's tolerance, of the whole output, allows it."
+            )
+    return warnings

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -37,6 +38,12 @@ def _matches(declared: list[int | str | None], actual: tuple[int, ...]) -> bool:
     return len(declared) == len(actual) and all(
         not isinstance(dim, int) or dim == size for dim, size in zip(declared, actual, strict=True)
     )
+
+
+def digest(tensors: Tensors) -> bytes:
+    """Equal for equal values, whatever their names."""
+    parts = (hashlib.sha256(np.asarray(value).tobytes()).digest() for value in tensors.values())
+    return b"".join(sorted(parts))
 
 
 def save(samples: Iterable[Sample], folder: Path) -> int:

@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from modelbuild.api.port import Port
+from modelbuild.check.verify.files import BYTES
 from modelbuild.edit.preprocess.options import Preprocess
-from modelbuild.edit.preprocess.pipeline import Pipeline, Side
+from modelbuild.edit.preprocess.pipeline import Side
 from modelbuild.engine import plugins
 
 DYNAMIC_SIZE = 224
@@ -18,7 +19,7 @@ class Picture:
 
     color: str | None
     layout: str
-    white: float
+    range: tuple[float, float]
 
 
 def pictures(manifest: dict[str, Any]) -> dict[str, Picture]:
@@ -30,9 +31,7 @@ def pictures(manifest: dict[str, Any]) -> dict[str, Picture]:
         feed, model = options.feed, options.model
         side = Side(port, feed.color or model.color, feed.layout or model.layout or "NCHW")
         if len(port.shape or ()) == 4 and side.dim("C") in (1, 3):
-            _, white = Pipeline(side, side, options).feed_range or (0, 1)
-            white = 255 if port.dtype == "uint8" else white
-            found[name] = Picture(side.color, side.layout, white)
+            found[name] = Picture(side.color, side.layout, options.feed_range or BYTES)
     return found
 
 
@@ -68,14 +67,20 @@ def _tensor(port: dict[str, Any]) -> str:
 
 def _image(port: dict[str, Any], picture: Picture) -> list[str]:
     dims = dict(zip(picture.layout, port["shape"], strict=True))
-    lines = [f"image = Image.open('photo.jpg').convert({'L' if dims['C'] == 1 else 'RGB'!r})"]
+    is_float = port["dtype"].startswith("float")
+    black, white = picture.range if is_float else BYTES
+    # Mode F keeps the values of a 16-bit image, which need no scaling to a range past 255.
+    mode = "RGB" if dims["C"] != 1 else "F" if is_float else "L"
+    lines = [f"image = Image.open('photo.jpg').convert({mode!r})"]
     if isinstance(dims["W"], int) or isinstance(dims["H"], int):
         width = dims["W"] if isinstance(dims["W"], int) else "image.width"
         height = dims["H"] if isinstance(dims["H"], int) else "image.height"
         lines.append(f"image = image.resize(({width}, {height}), Image.BILINEAR)")
-    white = f"{picture.white:g}"
-    scale = "" if picture.white == 255 else f" * {white} / 255"
-    lines.append(f"pixels = np.atleast_3d(np.asarray(image, {port['dtype']!r})){scale}  # 0 to {white}")
+    scale = ""
+    if (black, white) != BYTES and not (mode == "F" and white > BYTES[1]):
+        scale = f" / 255 * {white - black:g}" + (f" + {black:g}" if black else "")
+    pixels = f"np.atleast_3d(np.asarray(image, {port['dtype']!r})){scale}"
+    lines.append(f"pixels = {pixels}  # {black:g} to {white:g}")
     if picture.color == "BGR":
         lines.append("pixels = pixels[..., ::-1]  # BGR")
     if picture.layout == "NCHW":

@@ -52,6 +52,25 @@ class Preprocess(Options):
                 raise ValueError(miscount(name, len(values), channels(color)))
         return self
 
+    @property
+    def implied_white(self) -> int | None:
+        """1 or 255, if the normalization is plainly for values up to that."""
+        largest = max(map(abs, (*self.mean, *self.std)))
+        if self.divide == 1 and largest <= 1 and (0 < max(self.mean) < 1 or max(map(abs, self.std)) < 1):
+            return 1
+        return 255 if 127 <= self.divide <= 255 or (self.divide == 1 and 2 < largest <= 255) else None
+
+    @property
+    def feed_range(self) -> tuple[float, float] | None:
+        """The values that the application sends. None if the section only casts a tensor of any meaning."""
+        if self.feed.range:
+            return self.feed.range[0], self.feed.range[1]
+        if self.feed.dtype == "uint8":
+            return 0, 255
+        if self == Preprocess(feed=Feed(dtype=self.feed.dtype)):
+            return None
+        return 0, 1 if self.implied_white == 1 else 255
+
     def doubt(self) -> tuple[str, str] | None:
         """A key whose value is allowed but unlikely, and why."""
         for name, values in (("mean", self.mean), ("std", self.std)):
@@ -60,6 +79,11 @@ class Preprocess(Options):
                 return name, f"{cause} comes first. Divide the {name} too, or drop `divide`."
         if self.feed.dtype == "uint8" and self.divide == 1 and 0 < max(self.mean) < 1 and max(self.std) < 1:
             return "mean", "this looks like a value in 0..1, but the feed is bytes. Is `divide: 255` missing?"
+        if self.implied_white == 1 and self.feed.dtype != "uint8" and not self.feed.range:
+            return "mean" if any(self.mean) else "std", (
+                "this is for values in 0..1, and a feed is 0..255 unless `feed.range` says otherwise. "
+                "Add `range: [0, 1]` to `feed`, as the checks assume, or `divide: 255`."
+            )
         return None
 
 

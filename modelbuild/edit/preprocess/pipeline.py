@@ -41,16 +41,6 @@ class Pipeline:
         scale = pick(wanted[0] / sent.height, wanted[1] / sent.width)
         return (max(1, round(sent.height * scale)), max(1, round(sent.width * scale))), wanted
 
-    @property
-    def feed_range(self) -> tuple[float, float] | None:
-        """The values that a float feed is likely to hold, where the section hints at them."""
-        options = self.options
-        if options.divide > 1:
-            return 0, 255 if 127 <= options.divide <= 256 else options.divide
-        if max(*options.mean, *options.std) > 2 or self.model.port.dtype == "uint8":
-            return 0, 255
-        return (0, 1) if any(options.mean) else None
-
 
 def pipelines(sections: Mapping[str, Any], ports: list[Port]) -> dict[str, Pipeline]:
     """One for each section, in the order of the model's inputs."""

@@ -14,10 +14,12 @@ from typing import Any
 from modelbuild.api.errors import BuildError
 from modelbuild.api.port import Port
 from modelbuild.api.step import Input, Job, Output, Result, Step
+from modelbuild.check.int8 import held_back
 from modelbuild.check.verify import files as sample_files
 from modelbuild.check.verify import samples, seeded
-from modelbuild.check.verify.samples import Sample, Tensors
-from modelbuild.edit.preprocess import plain
+from modelbuild.check.verify.coverage import Coverage
+from modelbuild.check.verify.samples import Runner, Sample, Tensors
+from modelbuild.edit.preprocess.inputs import bare, read
 from modelbuild.edit.preprocess.pipeline import Pipeline, feed_ports, pipelines
 from modelbuild.graph import files, interface
 from modelbuild.graph.run import RunError, Session
@@ -41,11 +43,13 @@ def reference_step(
     return Step("reference", reference, ("verify",), options, inputs, TOOLS)
 
 
-def calibration_step(sections: dict[str, Any], model: Output, given: Sequence[Input]) -> Step:
+def calibration_step(
+    sections: dict[str, Any], model: Output, given: Sequence[Input], expected: Output
+) -> Step:
+    """`expected` is the step `reference`, some of whose samples must be left to grade INT8 on."""
     options = {"preprocess": sections, "section": "calibration"}
-    return Step(
-        "calibration", calibration, ("calibration",), options, {"model": model, **_numbered(given)}, TOOLS
-    )
+    inputs = {"model": model, "reference": expected, **_numbered(given)}
+    return Step("calibration", calibration, ("calibration",), options, inputs, TOOLS)
 
 
 def _numbered(given: Sequence[Input]) -> dict[str, Input]:
@@ -54,8 +58,9 @@ def _numbered(given: Sequence[Input]) -> dict[str, Input]:
 
 def reference(job: Job) -> Result:
     model = files.load_outline(job.inputs["model"] / files.MODEL)
-    found = pipelines(job.options["preprocess"], interface.inputs(model))
-    ports = feed_ports(found, interface.inputs(model))
+    taken = interface.inputs(model)
+    found = pipelines(job.options["preprocess"], taken)
+    ports = feed_ports(found, taken)
     facts = interface.describe(model) | {"inputs": list(map(asdict, ports))}
     del model
     try:
@@ -66,25 +71,32 @@ def reference(job: Job) -> Result:
         ) from None
 
     def run(sent: Tensors) -> Tensors:
-        return session(
-            {name: plain.apply(found[name], x) if name in found else x for name, x in sent.items()}
-        )
+        return session(bare(sent, found))
 
     paths = _paths(job)
     if job.options["section"] == "calibration":
         paths = paths[:: -(-len(paths) // MOST_BORROWED)]
     if paths:
-        inputs, origin = _read(job, paths, ports, found), f"of `{job.options['section']}`"
+        inputs, origin = _read(job, paths, taken, found), f"of `{job.options['section']}`"
     else:
         # An archive's test data is what the bare network takes, not what an application sends.
         inputs, origin = iter(()) if found else _test_data(job.inputs["source"], ports), "of the archive"
+    ranges = {name: span for name, pipeline in found.items() if (span := pipeline.options.feed_range)}
     count = samples.save((replace(sample, outputs=run(sample.inputs)) for sample in inputs), job.out)
     if not count:
-        ranges = {name: span for name, pipeline in found.items() if (span := pipeline.feed_range)}
         drawn = seeded.record(run, ports, job.options["sizes"], ranges)
-        count, origin = samples.save(drawn, job.out), "from seeds"
+        count, origin = samples.save([*drawn, *_revealing(run, ports, drawn, ranges)], job.out), "from seeds"
     summary = f"{count} sample{'s' * (count > 1)} {origin}"
     return Result(summary, warnings=_doubts(paths, ports, found), facts=facts)
+
+
+def _revealing(run: Runner, ports: list[Port], known: list[Sample], ranges: seeded.Ranges) -> list[Sample]:
+    """With only the outputs that `known` says nothing of: the others may overflow FP16 on such inputs."""
+    blind = Coverage(sample.outputs for sample in known).blind()
+    return [
+        Sample(sample.inputs, {name: sample.outputs[name] for name in blind})
+        for sample in seeded.revealing(run, ports, known, ranges)
+    ]
 
 
 def _test_data(folder: Path, ports: list[Port]) -> Iterator[Sample]:
@@ -94,35 +106,42 @@ def _test_data(folder: Path, ports: list[Port]) -> Iterator[Sample]:
 
 
 def calibration(job: Job) -> Result:
-    inputs = interface.inputs(files.load_outline(job.inputs["model"] / files.MODEL))
-    found = pipelines(job.options["preprocess"], inputs)
-    count = samples.save(_read(job, _paths(job), feed_ports(found, inputs), found), job.out)
-    return Result(f"{count} sample{'s' * (count > 1)}")
+    ports = interface.inputs(files.load_outline(job.inputs["model"] / files.MODEL))
+    found = pipelines(job.options["preprocess"], ports)
+    offered = samples.save(_read(job, _paths(job), ports, found, may_guess=False), job.scratch)
+    count = samples.save(held_back.calibrating(job.scratch, job.inputs["reference"]), job.out)
+    held = f", and {offered - count} held back to verify on" if count < offered else ""
+    is_alone = not held_back.Grading(job.inputs["reference"], job.out).is_fair
+    warning = "one sample both calibrates INT8 and verifies it, which flatters the result. Give more."
+    return Result(f"{count} sample{'s' * (count > 1)}{held}", warnings=[warning] if is_alone else [])
 
 
 def _paths(job: Job) -> list[Path]:
     places = [path for name, path in job.inputs.items() if name.startswith("samples")]
-    inside = (file for path in places for file in (sorted(path.rglob("*")) if path.is_dir() else [path]))
-    return [file for file in inside if file.is_file()]
+    if not (paths := sample_files.find(places)) and places:
+        raise BuildError("there is no image or array among these files.", (job.options["section"], "samples"))
+    return paths
 
 
-def _read(job: Job, paths: list[Path], ports: list[Port], found: dict[str, Pipeline]) -> Iterator[Sample]:
-    feeds = {name: feed_of(pipeline.options.plain()) for name, pipeline in found.items()}
+def _read(
+    job: Job, paths: list[Path], ports: list[Port], found: dict[str, Pipeline], may_guess: bool = True
+) -> Iterator[Sample]:
     for done, path in enumerate(paths):
         job.progress(f"sample {done + 1} of {len(paths)}")
         try:
-            yield sample_files.read(path, ports, feeds)
+            yield Sample(read(path, ports, found, may_guess))
         except BuildError as error:
-            raise BuildError(str(error), (job.options["section"], "samples")) from None
+            raise BuildError(str(error), error.key or (job.options["section"], "samples")) from None
 
 
 def feed_of(section: dict[str, Any]) -> dict[str, str]:
     """The color, layout and dtype that the application sends, as far as the section says."""
-    return {key: value for key, value in (section["model"] | section["feed"]).items() if key != "size"}
+    sent = section["model"] | section["feed"]
+    return {key: value for key, value in sent.items() if key not in ("size", "range")}
 
 
 def _doubts(paths: list[Path], ports: list[Port], found: dict[str, Pipeline]) -> list[str]:
-    has_images = any(path.suffix.lower() not in sample_files.ARRAYS for path in paths)
+    has_images = any(map(sample_files.is_image, paths))
     return [
         f'images go into "{port.name}" as RGB in 0..255, since `preprocess` does not say otherwise.'
         for port in ports

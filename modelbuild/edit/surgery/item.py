@@ -3,7 +3,7 @@
 import inspect
 from typing import Any, Self
 
-from pydantic import Field, GetJsonSchemaHandler, create_model, model_validator
+from pydantic import Field, GetJsonSchemaHandler, PositiveFloat, create_model, model_validator
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema
 
@@ -11,7 +11,7 @@ from modelbuild.api.errors import closest, listed
 from modelbuild.api.options import Options
 from modelbuild.api.scalar import plain
 from modelbuild.edit.surgery import steps
-from modelbuild.edit.surgery.operation import Operation
+from modelbuild.edit.surgery.operation import Bare, Operation
 
 OPERATIONS: dict[str, Any] = {
     kind.__module__.rpartition(".")[2]: kind
@@ -30,6 +30,8 @@ class Item(_Steps):
 
     changes_results: bool = False
     """Says that the step is meant to change the results. The model must still run."""
+    tolerance: PositiveFloat | None = None
+    """Replaces `verify.tolerance` for this step."""
 
     @model_validator(mode="before")
     @classmethod
@@ -41,8 +43,10 @@ class Item(_Steps):
         if not isinstance(data, dict):
             return data
         for name, options in data.items():
-            if name in OPERATIONS and isinstance(options, dict) and "changes_results" in options:
-                raise ValueError(f"`changes_results` goes beside `{name}`, not among its options")
+            keys = options if name in OPERATIONS and isinstance(options, dict) else ()
+            for key in ("changes_results", "tolerance"):
+                if key in keys and (key == "changes_results" or not issubclass(OPERATIONS[name], Bare)):
+                    raise ValueError(f"`{key}` goes beside `{name}`, not among its options")
         bare = [name for name in data if name in OPERATIONS and plain(data[name]) in (None, True)]
         return data | {name: {} for name in bare}
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Generic, TypeVar
@@ -15,13 +13,11 @@ from modelbuild.api.errors import BuildError
 from modelbuild.api.lazy import onnx
 from modelbuild.api.port import Port
 from modelbuild.api.step import Input, Job
-from modelbuild.check.verify import files as sample_files
-from modelbuild.check.verify import seeded
 from modelbuild.check.verify.samples import Runner, Sample, Tensors
+from modelbuild.edit.preprocess.inputs import CheckInputs
 from modelbuild.graph.run import RunError, Session
 
 T = TypeVar("T")
-MOST_ARRAYS = 3
 
 
 @dataclass
@@ -29,12 +25,9 @@ class Original:
     """The model before a step. It stays on disk, so that only the edited one takes memory."""
 
     folder: Path
-    sizes: Mapping[str, int]
-    """The recipe's `verify.sizes`."""
-    given: list[Tensors]
+    check_inputs: CheckInputs
+    own: list[Tensors]
     """The inputs of the source's own test data."""
-    arrays: list[Path]
-    """The recipe's samples that are NumPy files, for a model that needs particular inputs."""
     inputs: list[Port] = field(default_factory=list)
     """Filled in when the model is first read."""
     known: list[Sample] | None = None
@@ -47,24 +40,10 @@ class Original:
         return self.known
 
     def record(self, run: Runner, ports: list[Port]) -> list[Sample]:
-        """Samples for any model: the source's own inputs where they fit, and seeded, signed ones."""
-        fitting = [
-            {port.name: inputs[port.name] for port in ports}
-            for inputs in self.given
-            if Sample(inputs).fits(ports)
-        ]
-        own = [Sample(inputs, run(inputs)) for inputs in fitting]
-        try:
-            return own + seeded.record(run, ports, self.sizes)
-        except BuildError as error:
-            for path in self.arrays[:MOST_ARRAYS]:
-                # They are what the application sends, which need not be what this model takes.
-                with contextlib.suppress(BuildError):
-                    inputs = sample_files.read(path, ports).inputs
-                    own.append(Sample(inputs, run(inputs)))
-            if not own:
-                raise RunError(str(error)) from None
-            return own
+        """Samples for any model: seeded ones, and the source's and the recipe's where they fit."""
+        fitting = (inputs for inputs in self.own if Sample(inputs).fits(ports))
+        own = [{port.name: inputs[port.name] for port in ports} for inputs in fitting]
+        return self.check_inputs.record(run, ports, own)
 
 
 @dataclass(frozen=True)

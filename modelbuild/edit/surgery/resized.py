@@ -40,7 +40,7 @@ class Resized:
     def _size(self, port: Port, axis: int) -> int:
         if self.old:
             return self.old[port.name].shape[axis]
-        return self._original.sizes.get(str(_symbol(port, axis)), seeded.SIZES[0] if axis else 1)
+        return self._original.check_inputs.sizes.get(str(_symbol(port, axis)), seeded.SIZES[0] if axis else 1)
 
     def draw(self, seed: int, sizes: Mapping[Hashable, int] | None = None) -> Tensors:
         sizes = {**self._sizes, **(sizes or {})}
@@ -61,7 +61,7 @@ class Resized:
         """For each dynamic dimension, inputs in which it alone is doubled, or as `verify.sizes` has it."""
         probes = {}
         for symbol, size in self._sizes.items():
-            other = self._original.sizes.get(str(symbol), size)
+            other = self._original.check_inputs.sizes.get(str(symbol), size)
             probes[symbol] = self.draw(2, {symbol: 2 * size if other == size else other})
         return probes
 

@@ -13,15 +13,14 @@ from modelbuild.api.errors import BuildError, listed
 from modelbuild.api.lazy import onnx
 from modelbuild.api.step import Job, Result
 from modelbuild.check.diff.explain import first_divergence
-from modelbuild.check.verify import compare, samples
+from modelbuild.check.verify import compare, samples, seeded
 from modelbuild.check.verify.samples import Sample
+from modelbuild.edit.preprocess.inputs import CheckInputs
 from modelbuild.edit.surgery.item import Item
 from modelbuild.edit.surgery.operation import Context, Original
 from modelbuild.graph import files, interface, shapes, tidy, walk
 from modelbuild.graph.run import Session
 
-ARRAYS = "arrays"
-"""How the job's names begin for the arrays among the recipe's `verify.samples`."""
 WORTH_COLLECTING = 50_000_000
 """Bytes of weights. A collection takes a tenth of a second or more in a worker that has imported torch."""
 IF_MEANT = "If that is meant, write `changes_results: true` beside the step's name."
@@ -34,7 +33,8 @@ class Applied:
     edited: Original
     before: Counter[str]
     after: Counter[str]
-    tolerance: float
+    precision: compare.Precision
+    tolerance: float | None
     ports: dict[str, Any]
     notes: list[str]
     warnings: list[str]
@@ -58,7 +58,8 @@ def run(job: Job) -> Result:
         try:
             applied = _apply(item, context, job.out if is_last else job.scratch / f"edited{index}")
             _release(original)
-            figures = None if item.changes_results else _compare(applied, context)
+            checked = None if item.changes_results else _compare(applied, context)
+            figures = checked and checked.verification
             if not figures and (is_last or not item.changes_results):
                 applied.edited.samples()
         except BuildError as error:
@@ -66,27 +67,28 @@ def run(job: Job) -> Result:
         outcome = "changes results" if item.changes_results else "runs, not compared"
         notes.append(f"{label}: {_difference(applied)}; {compare.verdict(figures) if figures else outcome}")
         notes += [f"{label}: {note}" for note in applied.notes]
-        warnings += [f"surgery {label}: {warning}" for warning in applied.warnings]
+        said = [*applied.warnings, *(checked.warnings if checked else ())]
+        warnings += [f"surgery {label}: {warning}" for warning in said]
         compared += [figures] if figures else []
         sizes += [applied.before.total(), applied.after.total()]
         if index:
             shutil.rmtree(original.folder)
         original = applied.edited
-    worst = max(compared, key=lambda figures: figures["error"], default={})
+    worst = max(compared, key=_weakness, default={})
     summary = f"{sizes[0]} -> {sizes[-1]} nodes"
     if len(compared) == len(items):
         summary += f", {compare.verdict(worst)}"
     return Result(summary, notes, warnings, worst, applied.ports)
 
 
+def _weakness(figures: dict[str, Any]) -> tuple[int, bool, float]:
+    return len(figures.get("not_compared", ())), "widened" in figures, figures["error"]
+
+
 def _source(job: Job) -> Original:
     folder = job.inputs.get("samples")
     own = samples.load(folder) if folder and (folder / samples.INDEX).exists() else []
-    given = (path for name, path in job.inputs.items() if name.startswith(ARRAYS))
-    arrays = [
-        file for path in given for file in (sorted(path.rglob("*.np[yz]")) if path.is_dir() else [path])
-    ]
-    return Original(job.inputs["model"], job.options["sizes"], [sample.inputs for sample in own], arrays)
+    return Original(job.inputs["model"], CheckInputs(job), [sample.inputs for sample in own])
 
 
 def _apply(item: Item, context: Context, folder: Path) -> Applied:
@@ -94,7 +96,7 @@ def _apply(item: Item, context: Context, folder: Path) -> Applied:
     model = files.load(original.folder)
     original.inputs = interface.inputs(model)
     before = _operators(model)
-    own_tolerance = compare.FP16 if compare.computes_in_fp16(model) else compare.FP32
+    is_half = compare.computes_in_fp16(model)
     edit = item.operation.apply(model, context)
     del model
     tidy.tidy(edit.model)
@@ -106,7 +108,8 @@ def _apply(item: Item, context: Context, folder: Path) -> Applied:
         replace(original, folder=folder, inputs=interface.inputs(edit.model), known=None),
         before,
         _operators(edit.model),
-        context.job.options["tolerance"] or own_tolerance,
+        "fp16" if is_half else "fp32",
+        item.tolerance or context.job.options["tolerance"],
         interface.describe(edit.model),
         edit.notes,
         edit.warnings,
@@ -120,19 +123,33 @@ def _release(original: Original) -> None:
         gc.collect()
 
 
-def _compare(applied: Applied, context: Context) -> dict[str, Any] | None:
-    """The figures of the comparison, or None if there is nothing to compare."""
+def _compare(applied: Applied, context: Context) -> Result | None:
+    """None if there is nothing to compare."""
     expected = _kept(applied, context) if applied.expected is None else applied.expected
     if not expected:
         return None
-    session = Session(applied.edited.folder)
-    actual = applied.edited.known = [Sample(sample.inputs, session(sample.inputs)) for sample in expected]
+    edited, session = applied.edited, Session(applied.edited.folder)
+    actual = [Sample(sample.inputs, session(sample.inputs)) for sample in expected]
+    # New outputs may need other samples to vary, and the recipe's samples may fit only the new inputs.
+    if edited.inputs == context.original.inputs:
+        more = seeded.revealing(session, edited.inputs, actual, {})
+    else:
+        more = edited.check_inputs.beyond(actual, session, edited.inputs)
+    edited.known = actual + more
     if not any(sample.outputs for sample in expected):
         return None
     results = iter(actual)
     try:
-        with first_divergence(context.original.folder, applied.edited.folder):
-            return compare.check(lambda _: next(results).outputs, expected, applied.tolerance, "the step")
+        with first_divergence(context.original.folder, edited.folder):
+            return compare.verify(
+                lambda _: next(results).outputs,
+                expected,
+                "the step",
+                precision=applied.precision,
+                given=applied.tolerance,
+                model=context.original.folder if applied.expected is None else edited.folder,
+                requantizes=False,
+            )
     except compare.Mismatch as mismatch:
         raise BuildError(f"{mismatch}\n{IF_MEANT}") from None
 

@@ -18,9 +18,6 @@ from modelbuild.check.verify.samples import Sample
 from modelbuild.graph import interface
 from modelbuild.graph.run import RunError, Session
 
-TOLERANCE = 1e-3
-"""The data was computed by other runtimes. This is what ONNX's own test runner allows them."""
-
 
 def verified(result: Result, model: onnx.ModelProto, folder: Path, job: Job) -> Result:
     """Check the model against the test data in `folder`, if there is any, and leave that for later steps."""
@@ -29,17 +26,20 @@ def verified(result: Result, model: onnx.ModelProto, folder: Path, job: Job) -> 
         return result
     samples.save(found, job.out)
     try:
-        session = Session(job.out)
-        figures = compare.check(
-            session,
+        # Other runtimes computed the data. ONNX's own test runner allows them as much.
+        check = compare.verify(
+            Session(job.out),
             found,
-            job.options["tolerance"] or TOLERANCE,
             "against the archive's test data, the model",
+            precision="converted",
+            given=job.options["tolerance"],
+            model=model,
         )
     except RunError as error:
         return replace(result, notes=[f"the archive's test data is left for surgery to meet, since {error}"])
-    verification = {"against": "the archive's test data", **figures}
-    return replace(result, summary=f"{result.summary}, {compare.verdict(figures)}", verification=verification)
+    verification = {"against": "the archive's test data", **check.verification}
+    summary = f"{result.summary}, {check.summary}"
+    return replace(result, summary=summary, warnings=check.warnings, verification=verification)
 
 
 def _read(folder: Path, inputs: list[Port], outputs: list[Port]) -> Iterator[Sample]:

@@ -12,10 +12,11 @@ from modelbuild.api.lazy import np, onnx
 from modelbuild.api.options import Location, Many
 from modelbuild.api.source import Source, SourceContext
 from modelbuild.api.step import Job, Result, Step
-from modelbuild.check.verify import seeded
 from modelbuild.check.verify.samples import Sample
+from modelbuild.edit.preprocess.inputs import WANTED, CheckInputs
 from modelbuild.engine.toolchains.invoke import ToolError, invoke
 from modelbuild.graph import files, interface
+from modelbuild.graph.run import Session
 from modelbuild.sources import converted
 from modelbuild.sources.tensorflow.model import TensorflowModel
 
@@ -41,7 +42,7 @@ class TensorflowSource(Source):
             "source",
             run,
             KEY,
-            options=self.plain("inputs", "outputs", "shapes"),
+            options=self.plain("inputs", "outputs", "shapes") | WANTED,
             inputs={"model": self.graph.input((*KEY, "graph"))},
             tools=converted.TOOLS,
             toolchains=("tensorflow",),
@@ -70,10 +71,11 @@ def _raise_mistake(reply: dict[str, Any], path: Path) -> None:
 
 
 def _samples(model: onnx.ModelProto, job: Job) -> list[Sample]:
-    """Seeded inputs that the converted model takes, with TensorFlow's outputs."""
+    """Inputs that the converted model takes, with TensorFlow's outputs."""
     inputs = [port.name for port in interface.inputs(model)]
     outputs = [port.name for port in interface.outputs(model)]
-    fed = {job.scratch / f"{number}.npz": each.inputs for number, each in enumerate(seeded.of_model(model))}
+    taken = CheckInputs(job).record(Session(model), interface.inputs(model))
+    fed = {job.scratch / f"{number}.npz": each.inputs for number, each in enumerate(taken)}
     for path, values in fed.items():
         np.savez(path, *(values[name] for name in inputs))
     request = {"model": job.inputs["model"], "inputs": inputs, "outputs": outputs, "samples": list(fed)}

@@ -3,7 +3,8 @@
 from modelbuild.api.options import Download
 from modelbuild.api.source import Source, SourceContext
 from modelbuild.api.step import Job, Result, Step
-from modelbuild.check.verify import conversion, seeded
+from modelbuild.check.verify.compare import Precision
+from modelbuild.edit.preprocess.inputs import WANTED, CheckInputs
 from modelbuild.sources import converted
 from modelbuild.sources.tflite import rewrites
 from modelbuild.targets.tflite import litert
@@ -23,6 +24,7 @@ class TfliteSource(Download, Source):
             "source",
             run,
             KEY,
+            options=WANTED,
             inputs={"model": self.input(KEY)},
             tools=(*converted.TOOLS, "ai-edge-litert"),
             toolchains=("tensorflow",),
@@ -33,7 +35,7 @@ def run(job: Job) -> Result:
     """LiteRT runs the file as it came, and first: what it refuses is not worth installing TensorFlow for."""
     content = litert.read(job.inputs["model"])
     interpreter = litert.Interpreter(content)
-    samples = seeded.record(interpreter, interpreter.inputs)
+    samples = CheckInputs(job).record(interpreter, interpreter.inputs)
     from modelbuild.targets.tflite.flatbuffer import Flatbuffer
 
     file = Flatbuffer(content)
@@ -42,5 +44,5 @@ def run(job: Job) -> Result:
     converted.convert("from_tflite", {"model": path}, job)
     # Where only the weights are quantized, LiteRT rounds the activations too, and ONNX does not.
     is_quantized = any(detail["quantization_parameters"]["scales"].any() for detail in interpreter.details())
-    tolerance = conversion.QUANTIZED if is_quantized else conversion.FP32
-    return converted.deliver(converted.load(job), samples, TfliteModel(path), job, tolerance)
+    precision: Precision = "quantized" if is_quantized else "converted"
+    return converted.deliver(converted.load(job), samples, TfliteModel(path), job, precision)

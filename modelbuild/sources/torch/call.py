@@ -19,6 +19,8 @@ class Call:
         """If the recipe names none, they are known after the first run."""
         self.failure: str | None = None
         """What the first run that failed raised."""
+        self.bounds: dict[str, tuple[float, float]] = {}
+        """The least and the greatest size that the exporter assumed of each dynamic dimension, if it says."""
         self._load = load
         try:
             parameters = list(inspect.signature(module.forward).parameters)

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import linecache
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from modelbuild.api.errors import BuildError, listed, require
 from modelbuild.api.lazy import np, onnx
 from modelbuild.api.port import Port
 from modelbuild.api.step import Input, Job, Result, Step
-from modelbuild.check.verify import compare, seeded
+from modelbuild.check.verify import compare
 from modelbuild.check.verify.samples import Sample
+from modelbuild.edit.preprocess.inputs import WANTED, CheckInputs
 from modelbuild.engine.project_code.session import Loader, project_code
 from modelbuild.graph import files, interface, shapes, tidy
 from modelbuild.graph.opsets.convert import to_opset
 from modelbuild.graph.run import RunError, Session
-from modelbuild.sources.torch import exporters, factory
+from modelbuild.sources.torch import exporters, factory, sizes
 from modelbuild.sources.torch.call import Call
 
 TOOLS = ("numpy", "onnx", "onnxruntime", "torch")
@@ -27,7 +29,7 @@ MOST_WARNINGS = 5
 
 def step(options: dict[str, Any], inputs: dict[str, Input]) -> Step:
     tools = (*TOOLS, *DYNAMO_TOOLS) if options["exporter"] == "dynamo" else TOOLS
-    return Step("export", run, ("export",), options, inputs, tools, runs_project_code=True)
+    return Step("export", run, ("export",), options | WANTED, inputs, tools, runs_project_code=True)
 
 
 def run(job: Job, make: Callable[[Job, Loader], Any] = factory.make) -> Result:
@@ -43,26 +45,44 @@ def run(job: Job, make: Callable[[Job, Loader], Any] = factory.make) -> Result:
         job.progress("making the model")
         call = Call(make(job, load), list(options["inputs"]), options["outputs"], load)
         try:
-            samples = seeded.record(call, ports, options["sizes"])
+            samples = CheckInputs(job).record(call, ports)
         except RunError as error:
             raise BuildError(call.failure or str(error), ("export", "inputs")) from None
         job.progress(f"exporting with {options['exporter']}")
         model, traced = _export(job, call, ports, samples, load)
+        bounds = call.bounds
+        samples += sizes.past_bounds(call, ports, samples[0])
     del call
-    doubts = _doubts(traced)
     model, notes = _in_opset(model, options["opset"])
     _declare(model, ports, samples)
     files.save(model, job.out)
     summary = f"opset {interface.opset(model)}, {len(model.graph.node)} nodes"
-    tolerance = options["tolerance"] or (compare.FP16 if compare.computes_in_fp16(model) else compare.FP32)
     del model
     job.progress("comparing the export with the module")
+    given, tried = options["tolerance"], []
+
+    def in_turn() -> Iterator[Sample]:
+        for sample in samples:
+            tried.append(sample)
+            yield sample
+
     try:
-        figures = compare.check(Session(job.out), samples, tolerance, "the export")
+        check = compare.verify(
+            Session(job.out),
+            in_turn(),
+            "the export",
+            precision="fp32",
+            given=given,
+            model=job.out,
+            requantizes=False,
+        )
     except (compare.Mismatch, RunError) as error:
         hint = "Tracing keeps one path through the Python code, with the sizes and values that it saw."
-        raise BuildError("\n".join([str(error), *([hint] if traced else []), *doubts])) from None
-    return Result(f"{summary}, {compare.verdict(figures)}", notes, doubts, {"against": "torch", **figures})
+        failed = error.sample if isinstance(error, compare.Mismatch) else (tried or samples[:1])[-1]
+        lines = [str(error), *sizes.explained(ports, samples[0], failed, bounds), *([hint] if traced else [])]
+        raise BuildError("\n".join([*lines, *_doubts(traced, with_code=True)])) from None
+    verification = {"against": "torch", **check.verification}
+    return Result(f"{summary}, {check.summary}", notes, [*_doubts(traced), *check.warnings], verification)
 
 
 def _export(
@@ -90,17 +110,20 @@ def _export(
     return model, [item for item in caught or () if item.category.__name__ == "TracerWarning"]
 
 
-def _doubts(traced: list[warnings.WarningMessage]) -> list[str]:
+def _doubts(traced: list[warnings.WarningMessage], with_code: bool = False) -> list[str]:
     """What the tracer says of the model's code. torch's own checks of sizes trip it too."""
     import torch
 
     own = os.path.dirname(torch.__file__) + os.sep
-    return sorted({_doubt(item) for item in traced if not item.filename.startswith(own)})[:MOST_WARNINGS]
+    return sorted({_doubt(item, with_code) for item in traced if not item.filename.startswith(own)})[
+        :MOST_WARNINGS
+    ]
 
 
-def _doubt(warning: warnings.WarningMessage) -> str:
+def _doubt(warning: warnings.WarningMessage, with_code: bool) -> str:
     sentence = str(warning.message).partition(". ")[0].rstrip(".")
-    return f"tracing {os.path.basename(warning.filename)}:{warning.lineno}: {sentence}."
+    code = linecache.getline(warning.filename, warning.lineno).strip() if with_code else ""
+    return f"tracing {os.path.basename(warning.filename)}:{warning.lineno}: {sentence}.\n  {code}".rstrip()
 
 
 def _in_opset(model: onnx.ModelProto, wanted: int | None) -> tuple[onnx.ModelProto, list[str]]:

@@ -63,8 +63,8 @@ def dynamo(
 ) -> onnx.ModelProto:
     import torch
 
-    # This exporter takes a size of 1 for a constant, and the last sample has the fewest of those.
-    args, keywords = call.arguments(samples[-1].inputs)
+    # This exporter takes a size of 1 for a constant, and the third sample has the fewest of those.
+    args, keywords = call.arguments(samples[:3][-1].inputs)
     dynamic = {port.name: _dynamic(port) or None for port in ports}
     shapes: Any = dynamic if keywords else tuple(dynamic.values())
     program = torch.onnx.export(
@@ -78,6 +78,7 @@ def dynamo(
         output_names=call.outputs,
         dynamic_shapes=shapes if any(dynamic.values()) else None,
     )
+    call.bounds = _bounds(program.exported_program, call.inputs, ports)
     program.save(folder / files.MODEL, external_data=True)
     model = files.load(folder)
     for graph in (*walk.graphs(model.graph), *model.functions):
@@ -87,6 +88,22 @@ def dynamo(
         for item in (graph, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
             item.ClearField("metadata_props")
     return model
+
+
+def _bounds(program: Any, order: list[str], ports: list[Port]) -> dict[str, tuple[float, float]]:
+    values: dict[str, Any] = {node.name: node.meta.get("val") for node in program.graph.nodes}
+    traced: dict[str, Any] = dict(
+        zip(order, (values.get(name) for name in program.graph_signature.user_inputs), strict=False)
+    )
+    bounds = {}
+    for port in (port for port in ports if traced.get(port.name) is not None):
+        for axis, name in _dynamic(port).items():
+            size = traced[port.name].shape[axis]
+            if isinstance(size, int):
+                bounds[name] = float(size), float(size)
+            elif known := program.range_constraints.get(size.node.expr):
+                bounds[name] = float(known.lower), float(known.upper)
+    return bounds
 
 
 def _alias(name: str) -> str:

@@ -139,9 +139,10 @@ def _head(job: Job, index: int, outputs: list[Port]) -> dict[str, Any]:
 
 def _lines(path: Path, key: Key) -> list[str]:
     try:
-        return [line.strip() for line in path.read_text(encoding="utf-8-sig").rstrip().splitlines()]
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
     except UnicodeDecodeError:
         raise BuildError("the class names are not UTF-8 text. Write one name on each line.", key) from None
+    return [line.strip() for line in lines if line.strip()]
 
 
 def _write(path: Path, members: Mapping[str, bytes]) -> None:

@@ -12,6 +12,8 @@ from modelbuild.api.lazy import np
 from modelbuild.api.port import Port
 from modelbuild.api.step import Job, Result
 from modelbuild.check.verify import compare, samples
+from modelbuild.check.verify.detections import Detections
+from modelbuild.check.verify.measure import Difference
 from modelbuild.check.verify.samples import Sample, Tensors
 from modelbuild.graph import files, interface
 from modelbuild.graph.run import RunError, Session
@@ -31,7 +33,7 @@ class Observed:
 
     peaks: dict[str, float]
     """Each tensor's largest magnitude, in the order in which they are computed."""
-    errors: dict[str, float] = field(default_factory=dict)
+    differences: dict[str, Difference] = field(default_factory=dict)
     overflows: dict[str, str] = field(default_factory=dict)
     """The first tensor to overflow in some run, and that run's input."""
 
@@ -43,8 +45,11 @@ class Observed:
                 # The tensors after it are computed from an infinity.
                 break
         for name, value in expected.items():
-            error = compare.error(results[name], value) if results[name].shape == value.shape else 1.0
-            self.errors[name] = max(self.errors.get(name, 0.0), error)
+            self.differences.setdefault(name, Difference()).add(results[name], value)
+
+    @property
+    def errors(self) -> dict[str, float]:
+        return {name: difference.error for name, difference in self.differences.items()}
 
     @property
     def error(self) -> float:
@@ -58,13 +63,14 @@ class Observed:
 def run(job: Job) -> Result:
     model = files.load(job.inputs["model"])
     ports = interface.inputs(model)
+    detections = Detections.of(model)
     found = rounding.instrument(model)
     session = Session(model)
     del model
     seen = Observed(dict.fromkeys(found.tensors, 0.0))
     for description, sample in _cases(job, ports):
         try:
-            seen.add(description, session(sample.inputs), sample.outputs)
+            seen.add(description, *detections.aligned(session(sample.inputs), sample.outputs, compare.FP16))
         except RunError as error:
             # Such as an index that rounding moves out of its table.
             text = f"the network fails on {description} once its tensors are rounded to FP16: {error}"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from modelbuild.api.lazy import onnx
 from modelbuild.api.step import Job, Output, Result, Step
 from modelbuild.check.diff.explain import first_divergence
-from modelbuild.check.verify import compare, conversion, samples, seeded
+from modelbuild.check.verify import compare, samples, seeded
 from modelbuild.graph import files, interface
 from modelbuild.graph.run import Session
 
@@ -49,8 +49,10 @@ def run(job: Job) -> Result:
     cases = [sample for sample in samples.stream(job.inputs["reference"]) if sample.fits(ports)]
     # The recipe's own samples may all have a batch other than 1.
     cases = cases or seeded.record(Session(job.inputs["model"]), ports)
-    tolerance = compare.FP16 if compare.computes_in_fp16(legal.model) else compare.FP32
     with first_divergence(job.inputs["model"], job.out):
-        run_legal, asked = Session(job.out), job.options["tolerance"]
-        figures = conversion.check(run_legal, cases, legal.model, tolerance, "legalisation", asked)
-    return Result(f"{legal.summary}; {compare.verdict(figures)}", legal.batch_notes, [], figures, legal.facts)
+        given, source = job.options["tolerance"], job.inputs["model"]
+        check = compare.verify(
+            Session(job.out), cases, "legalisation", precision="fp32", given=given, model=source
+        )
+    summary = f"{legal.summary}; {check.summary}"
+    return Result(summary, legal.batch_notes, check.warnings, check.verification, legal.facts)

@@ -84,7 +84,9 @@ def test_each_snippet_feeds_its_artifact_what_the_network_expects(built, manifes
         ({"divide": 255}, [2, 3, "h", "w"], [51, 102, 255]),
         ({"mean": [0.5]}, [1, 3, 4, 6], [0.2, 0.4, 1]),
         ({"model": {"color": "BGR"}, "mean": [128]}, [1, 3, 4, 6], [255, 102, 51]),
-        ({"feed": {"color": "GRAY"}, "divide": 255}, ["n", 1, 4, 6], [104]),
+        ({"feed": {"color": "GRAY"}, "divide": 255}, ["n", 1, 4, 6], [104.193]),
+        ({"feed": {"range": [-1, 1]}}, [1, 3, 4, 6], [-0.6, -0.2, 1]),
+        ({"model": {"color": "BGR"}}, [1, 3, 4, 6], [255, 102, 51]),
         ({"mean": [5]}, [1, 2, 1, 1], [0, 0]),
     ],
 )

@@ -10,8 +10,10 @@ import pytest
 import yaml
 
 from modelbuild.api.step import Job, Output, Result
+from modelbuild.edit.preprocess.inputs import PREFIX, filled_in
+from modelbuild.edit.preprocess.options import Preprocess
 from modelbuild.edit.surgery import plan
-from modelbuild.edit.surgery.run import ARRAYS, input_name
+from modelbuild.edit.surgery.run import input_name
 
 
 def parse(graph, opset=13):
@@ -57,7 +59,7 @@ def operate(tmp_path_factory):
     counter = itertools.count()
     root = tmp_path_factory.mktemp("surgery")
 
-    def operate(graph, steps, *, opset=13, other=None, arrays=None):
+    def operate(graph, steps, *, opset=13, other=None, arrays=None, preprocess=None):
         folders = {name: root / f"{next(counter)}" for name in ("model", "other", "out", "scratch")}
         for folder in folders.values():
             folder.mkdir()
@@ -65,12 +67,15 @@ def operate(tmp_path_factory):
         if other is not None:
             onnx.save(parse(other, opset), folders["other"] / "model.onnx")
         steps = yaml.safe_load(textwrap.dedent(steps)) if isinstance(steps, str) else steps
-        step = plan.step(list(map(plan.Item.model_validate, steps)), Output("source"), {}, None, None)
+        items = list(map(plan.Item.model_validate, steps))
+        sections = {name: Preprocess.model_validate(each) for name, each in (preprocess or {}).items()}
+        step = plan.step(items, Output("source"), None, None)
+        step = filled_in(step, sections, [], {}, plan.final_names(items))
         inputs = {"model": folders["model"]} | {
             input_name(i): folders["other"] / "model.onnx" for i in range(len(steps))
         }
         if arrays is not None:
-            inputs[f"{ARRAYS} 0"] = arrays
+            inputs[f"{PREFIX} 0"] = arrays
         options = json.loads(json.dumps(step.options, allow_nan=False))
         result = step.function(Job(options, inputs, folders["out"], folders["scratch"]))
         model = onnx.load(folders["out"] / "model.onnx")

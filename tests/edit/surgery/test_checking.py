@@ -128,3 +128,53 @@ def test_large_weights_survive_edits_in_the_main_graph_and_in_a_branch(operate, 
     done, x = operate(model, "[remove_nodes: {nodes: copy}]"), signed(1, 64)
     np.testing.assert_allclose(done(x=x, c=False), x @ weights["both"] @ weights["inner"], atol=1e-3)
     assert done.model.ByteSize() < 1.1 * model.ByteSize()
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "m = Greater(x, t)  c = Compress<axis=0>(x, m)",
+        "d = Sub(x, t)  c = Relu(d)",
+        "d = Sub(x, t)  c = Sqrt(d)",
+    ],
+    ids=["empty", "zero", "NaN"],
+)
+def test_an_output_that_noise_leaves_dead_is_checked_on_samples_or_other_inputs(operate, tmp_path, nodes):
+    graph = """g (float[16] x) => (float[N] y, float[16] z) <float t = {%s}, float k = {2}> {
+        %s  y = Mul(c, k)  z = Relu(x)
+    }"""
+    steps = "[set_constant: {name: k, value: -7}]"
+    with pytest.raises(BuildError, match="changes the output"):
+        operate(graph % (10, nodes), steps)
+    assert "verified but for y" in operate(graph % (1e6, nodes), steps).result.summary
+    np.save(tmp_path / "a.npy", np.arange(16) * 1e6)
+    with pytest.raises(BuildError, match="changes the output"):
+        operate(graph % (1e6, nodes), steps, arrays=tmp_path)
+
+
+RELU6 = """g (float[N,3,8,8] x) => (float[N,3,8,8] y) <float lo = {0}, float hi = {6}, float k = {0.1}> {
+    c = Mul(x, k)  r = Relu(c)  y = Clip(r, lo, hi)
+}"""
+
+
+@pytest.mark.parametrize(
+    ("before", "name"),
+    [
+        ("", "x"),
+        ("rename: {x: image}, ", "image"),
+        ("set_shapes: {x: [2, 3, 8, 8]}, ", "x"),
+        ("extract: {inputs: c}, ", "c"),
+    ],
+)
+def test_a_step_is_checked_in_the_feeds_range(operate, before, name):
+    steps = f"[{before}remove_nodes: {{nodes: {{op: Clip}}}}]"
+    operate(RELU6, steps, preprocess={name: {"feed": {"dtype": "uint8"}, "divide": 255}})
+    with pytest.raises(BuildError, match="changes the output"):
+        operate(RELU6, steps, preprocess={name: {"feed": {"dtype": "uint8"}}})
+
+
+def test_one_step_may_have_a_tolerance_of_its_own(operate):
+    step = "set_constant: {name: k, value: 0.1001}"
+    assert operate(RELU6, f"[{{{step}, tolerance: 0.01}}]").result.verification["tolerance"] == 0.01
+    with pytest.raises(BuildError, match="changes the output"):
+        operate(RELU6, f"[{{simplify: {{}}, tolerance: 0.01}}, {step}]")

@@ -108,7 +108,7 @@ def test_cast_around_casts_data_and_not_shapes_and_survives_simplify(operate, si
 )
 def test_cast_around_warns_just_where_integers_can_pass_2048(operate, graph, expected):
     warnings = operate(graph, "[cast_around: {nodes: {op: Less}}]").warnings
-    assert ("2048" in warnings and expected in warnings) if expected else not warnings
+    assert ("2048" in warnings and expected in warnings) if expected else "2048" not in warnings
 
 
 def test_a_cast_that_loses_digits_is_caught_and_one_that_does_nothing_is_said(operate):

@@ -86,7 +86,9 @@ def _resize(edit: Edit, ports: list[Port], context: Context) -> None:
     declarations.refresh(model, context.original)
     if not context.changes_results:
         spare = [inputs for inputs in probes.values() if resized.as_it_is(inputs) is not None]
-        edit.expected = _expected(model, resized, [*drawn, *needed, *spare])
+        recipe = context.original.check_inputs
+        met = [*recipe.in_range(drawn[0]), *recipe.given(ports)]
+        edit.expected = _expected(model, resized, [*drawn, *needed, *spare, *met])
         compared = {name for sample in edit.expected for name in sample.outputs}
         if rest := [port.name for port in interface.outputs(model) if port.name not in compared]:
             edit.warnings.append(f"the original cannot say what {listed(rest)} should be at the new size.")
