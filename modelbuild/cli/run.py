@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import zipfile
-from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,12 @@ import click
 from modelbuild.api.errors import BuildError
 from modelbuild.api.lazy import np
 from modelbuild.api.model import Tensors
+from modelbuild.check.artifact import fed
+from modelbuild.check.tasks import drawing, photograph
+from modelbuild.check.tasks.prediction import MIN_SCORE
+from modelbuild.check.tasks.predictor import Predictor
+from modelbuild.check.verify import files as sample_files
+from modelbuild.cli import predictions
 from modelbuild.cli.subject import Runnable, runnable
 
 
@@ -25,57 +32,123 @@ from modelbuild.cli.subject import Runnable, runnable
 @click.option(
     "-o",
     "--output",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="An .npz for the raw outputs, by name.",
+    type=click.Path(path_type=Path),
+    help="An .npz for the raw outputs by name, a .png or .jpg for a drawing, or a folder for drawings.",
+)
+@click.option(
+    "--min-score", type=click.FloatRange(0, 1), default=MIN_SCORE, show_default=True, help="For objects."
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
 def command(
-    what: str, inputs: tuple[Path, ...], target: str | None, output: Path | None, as_json: bool
+    what: str,
+    inputs: tuple[Path, ...],
+    target: str | None,
+    output: Path | None,
+    min_score: float,
+    as_json: bool,
 ) -> None:
     """Run a model's file, or a recipe's artifact, which is built first.
 
     INPUT is an image, a folder, a .npy or a .npz file. Arrays go by input name, in the shapes that
-    `modelbuild inspect` shows.
+    `modelbuild inspect` shows. With a `task`, an image gives predictions, in its own pixels.
     """
-    paths = list(_files(inputs))
-    if output and output.suffix.lower() != ".npz":
-        raise BuildError(f"{output.name} should end in .npz.")
-    if output and len(paths) > 1:
-        raise BuildError(f"{output.name} holds the outputs of one input, and there are {len(paths)}.")
+    files = _files(inputs)
+    outputs = _outputs(files, output)
     subject = runnable(what, target)
-    results: list[dict[str, Any]] = []
-    for path in paths:
-        outputs = subject.model.run(_read(path, subject))
-        if output:
-            _save(outputs, output)
-        results.append({"input": str(path), "outputs": [_figures(*item) for item in outputs.items()]})
-        if not as_json:
-            click.echo(path)
-            for entry in results[-1]["outputs"]:
-                click.echo("  {name} {dtype}{shape}, from {min} to {max}".format(**entry))
+    has_task = "task" in (subject.manifest or ())
+    if (
+        output
+        and not _is_raw(output)
+        and not (has_task and all(photograph.is_image(path) for path, _ in files))
+    ):
+        raise BuildError("drawing needs images, and a recipe with a `task`. An .npz takes the raw outputs.")
+    places = [(path, path.absolute()) for path, _ in files]
+    results = []
+    with predictions.predictor_of(subject) if has_task else contextlib.nullcontext() as predictor:
+        for path, place in places:
+            if predictor and place.suffix.lower() not in sample_files.ARRAYS:
+                result = _predict(predictor, subject, place, outputs.get(path), min_score)
+                lines = list(predictions.lines(result, min_score))
+            else:
+                result = _raw(subject, place, outputs.get(path))
+                lines = [
+                    "{name} {dtype}{shape}, from {min} to {max}".format(**one) for one in result["outputs"]
+                ]
+            results.append({"input": str(path), **result})
+            if not as_json:
+                click.echo("\n  ".join([str(path), *lines]))
     if as_json:
         click.echo(json.dumps({"results": results}, indent=2))
 
 
-def _files(inputs: tuple[Path, ...]) -> Iterator[Path]:
+def _files(inputs: tuple[Path, ...]) -> list[tuple[Path, Path]]:
+    """Each file, and its path from the folder that was named. Of a folder, only images and arrays count."""
+    files = []
     for path in inputs:
-        inside = sorted(file for file in path.rglob("[!.]*") if file.is_file()) if path.is_dir() else [path]
-        if not inside:
-            raise BuildError(f"the folder {path} holds no files.")
-        yield from inside
+        inside = [
+            file
+            for file in (sorted(path.rglob("[!.]*")) if path.is_dir() else ())
+            if file.is_file() and (photograph.is_image(file) or file.suffix.lower() in sample_files.ARRAYS)
+        ]
+        if path.is_dir() and not inside:
+            raise BuildError(f"the folder {path} holds no images, and no .npy or .npz files.")
+        files += [(file, file.relative_to(path)) for file in inside] or [(path, Path(path.name))]
+    return files
+
+
+def _is_raw(output: Path) -> bool:
+    return output.suffix.lower() == ".npz"
+
+
+def _outputs(files: list[tuple[Path, Path]], output: Path | None) -> dict[Path, Path]:
+    """Where each input's result goes."""
+    if output is None:
+        return {}
+    if output.is_dir() or not output.suffix:
+        outputs = {file: output.absolute() / name for file, name in files}
+    elif not _is_raw(output) and not photograph.is_image(output):
+        raise BuildError(f"{output.name} should end in .npz, .png or .jpg, or be a folder.")
+    elif len(files) > 1:
+        advice = "" if _is_raw(output) else " Give a folder."
+        raise BuildError(f"{output.name} holds the outputs of one input, and there are {len(files)}.{advice}")
+    else:
+        outputs = {files[0][0]: output.absolute()}
+    taken = {file.resolve() for file, _ in files}
+    for file in outputs.values():
+        if file.resolve() in taken:
+            raise BuildError(f"{file} would overwrite an input, or another input's result. Change -o.")
+        taken.add(file.resolve())
+    return outputs
+
+
+def _predict(
+    predictor: Predictor, subject: Runnable, path: Path, output: Path | None, min_score: float
+) -> dict[str, Any]:
+    image, names = photograph.read(path), predictor.task["classes"]
+    fitted = predictor.fit(image)
+    found = predictor.read(predictor.run(fitted.inputs), fitted, min_score)
+    if output:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        if _is_raw(output):
+            _save(subject.model.run(fed(subject.model, fitted.inputs)), output)
+        else:
+            drawing.draw(image, found, names).save(output, quality=90)
+    return drawing.entries(found, names)
+
+
+def _raw(subject: Runnable, path: Path, output: Path | None) -> dict[str, Any]:
+    outputs = subject.model.run(_read(path, subject))
+    if output:
+        _save(outputs, output)
+    return {"outputs": [_figures(*item) for item in outputs.items()]}
 
 
 def _read(path: Path, subject: Runnable) -> Tensors:
     """Arrays of a quantized input's own type are taken as they are, and other values are quantized."""
-    from dataclasses import replace
-
-    from modelbuild.check.artifact import fed
-    from modelbuild.check.verify import files
-
     model = subject.model
     real = [replace(port, dtype="float32") if port.name in model.grids else port for port in model.inputs]
-    values = fed(model, files.read(path, real, subject.feeds).inputs)
-    if model.grids and path.suffix.lower() in files.ARRAYS:
+    values = fed(model, sample_files.read(path, real, subject.feeds).inputs)
+    if model.grids and path.suffix.lower() in sample_files.ARRAYS:
         loaded = np.load(path)
         stored = dict.fromkeys(values, loaded) if isinstance(loaded, np.ndarray) else loaded
         values = {

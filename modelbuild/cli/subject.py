@@ -11,6 +11,7 @@ import click
 
 from modelbuild.api.errors import BuildError, closest
 from modelbuild.api.model import Model, Verified
+from modelbuild.cli.report import manifest as manifests
 
 
 def arguments(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -39,6 +40,8 @@ class Runnable:
     manifest: dict[str, Any] | None = None
     """With `target`, for a recipe's artifact."""
     target: str | None = None
+    is_recipe: bool = False
+    """Whether it was built just now, and so the manifest is the project's own."""
 
     @property
     def feeds(self) -> dict[str, dict[str, Any]]:
@@ -48,23 +51,41 @@ class Runnable:
 
 
 def runnable(subject: str, target: str | None) -> Runnable:
-    """A file, or the artifact of a recipe, which is built first."""
+    """A file, a folder of artifacts, or the artifact of a recipe, which is built first."""
     from modelbuild.check.models import open_model
     from modelbuild.cli.builds.results import built
 
-    if not (name := _recipe_name(subject)):
-        if target:
-            raise BuildError(f"--target is for a recipe, and {subject} is a file.")
-        return Runnable(open_model(Path(subject)))
-    with redirect_stdout(sys.stderr):
-        plan, manifest, folder = built(name)
-    targets = manifest["targets"]
+    path, plan = Path(subject), None
+    if (path / manifests.FILE).is_file():
+        name, manifest, folder = subject, manifests.read(path / manifests.FILE), path
+    elif name := _recipe_name(subject) or "":
+        with redirect_stdout(sys.stderr):
+            plan, manifest, folder = built(name)
+    elif target:
+        raise BuildError(f"--target is for a recipe, and {subject} is a file.")
+    else:
+        return Runnable(open_model(path), *_published(path))
+    targets = manifest.get("targets", {})
     if not targets or (target and target not in targets):
         raise BuildError(f"{name} has no target {target or 'to run'}. {closest(target or '', targets)}")
     target = target or min(targets, key=lambda kind: get_args(Verified).index(targets[kind]["verified"]))
-    return Runnable(
-        plan.targets[target].artifact.model(folder / targets[target]["files"][0]), manifest, target
-    )
+    file = folder / targets[target]["files"][0]
+    model = plan.targets[target].artifact.model(file) if plan else open_model(file)
+    return Runnable(model, manifest, target, is_recipe=bool(plan))
+
+
+def _published(path: Path) -> tuple[dict[str, Any] | None, str | None]:
+    """The manifest beside a file, and its target, if the file is the very one that it describes."""
+    from modelbuild.engine.store.digests import of_file
+
+    try:
+        manifest = manifests.read(path.with_name(manifests.FILE))
+        kinds = [kind for kind, target in manifest["targets"].items() if path.name in target["files"]]
+        if kinds and manifest["artifacts"][path.name]["sha256"] == of_file(path):
+            return manifest, kinds[0]
+    except (OSError, BuildError, KeyError):
+        pass
+    return None, None
 
 
 def _recipe_name(subject: str) -> str | None:

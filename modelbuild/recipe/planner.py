@@ -102,6 +102,7 @@ class _Planner:
             {name: reference.feed_of(section) for name, section in plain.items()},
             verify.tolerance,
             self._add(calibration, prefix) if self._calibration else None,
+            task=Output("task") if self._recipe.has_task else None,
         )
 
     def _preprocessed(self, sections: Sections, prefix: str) -> Output:

@@ -29,6 +29,10 @@ class Planner:
             loaded = load(entry, self._catalog)
             try:
                 own = plan(entry.name, loaded.recipe)
+                if loaded.recipe.has_task or loaded.recipe.evaluate:
+                    from modelbuild.recipe.tasks import with_task
+
+                    own = with_task(own, loaded.recipe)
                 inputs = (item for step in own.steps.values() for item in step.inputs.values())
                 merged = {
                     item.recipe: self._merged(item, (*users, entry.name))

@@ -12,6 +12,8 @@ from modelbuild.api.options import Location, Many, Options, Plain, ProjectPath
 from modelbuild.api.scalar import is_false
 from modelbuild.api.source import Source
 from modelbuild.api.target import Target
+from modelbuild.check.evaluate.options import Evaluate
+from modelbuild.check.tasks.options import Task
 from modelbuild.edit.preprocess.options import Preprocess
 from modelbuild.edit.surgery.plan import Item
 from modelbuild.engine import plugins
@@ -101,12 +103,20 @@ class Recipe(Options):
     """For each input, the preprocessing to put into the graph."""
     targets: Targets = Field(default_factory=Targets)
     """What to build."""
+    task: Task | None = None
+    """What the outputs mean. With it, `modelbuild run` and the report show predictions."""
+    evaluate: Evaluate | None = None
+    """A dataset on which to score the reference and each target."""
     calibration: Calibration | None = None
     """Samples for INT8."""
     verify: Verify = Field(default_factory=Verify)
     """Samples and the tolerance for verification."""
     ignore: Many[Ignored] | None = None
     """Files, folders or globs that are no inputs though project code uses them, such as a log."""
+
+    @property
+    def has_task(self) -> bool:
+        return bool(self.task or any(source.knows_task for source in self.source.chosen.values()))
 
 
 def naming(data: Mapping[str, Any]) -> type[Recipe]:

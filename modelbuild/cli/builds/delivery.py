@@ -31,7 +31,8 @@ def deliver(build: RecipeBuild) -> dict[str, Any]:
             build.check_lock(lock_entry(described), whole=True)
         files = {file: artifact["sha256"] for file, artifact in described["artifacts"].items()}
         files[manifest.FILE] = services.store.add_bytes(manifest.encode(described))
-        files[publish.REPORT] = services.store.add_bytes(page.render(described).encode(errors="replace"))
+        report = page.render(described, _pictures(build, steps))
+        files[publish.REPORT] = services.store.add_bytes(report.encode(errors="replace"))
         store = services.store
         changed, outputs = publish.publish(
             build.name, files, store.folder, build.state.file.parent, store.digests, build.watch.stamps
@@ -66,6 +67,11 @@ def describe(build: RecipeBuild, steps: list[str]) -> dict[str, Any]:
     )
 
 
+def _pictures(build: RecipeBuild, steps: list[str]) -> dict[str, dict[str, Path]]:
+    drawing = (name for name in steps if name.endswith(("predict", "-evaluate")))
+    return {name: build.files(Output(name, ("*.jpg",))) for name in drawing}
+
+
 def lock_entry(described: dict[str, Any]) -> lockfile.Entry:
     """The manifest and the report are left out: their figures may differ from one CPU to another."""
     recipe = described["recipe"]
@@ -97,7 +103,8 @@ def _available(build: RecipeBuild) -> list[str]:
     kept = [
         name for own in build.plan.targets.values() if not unavailable & set(own.names) for name in own.names
     ]
-    return build.plan.needed_by(["reference", *kept]) if unavailable else list(build.plan.steps)
+    kept += [name for name in ("reference", "predict", "evaluate-preprocess") if name in build.plan.steps]
+    return build.plan.needed_by(kept) if unavailable else list(build.plan.steps)
 
 
 def _published(build: RecipeBuild, steps: list[str]) -> dict[str, Path]:

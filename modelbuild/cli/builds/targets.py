@@ -5,6 +5,7 @@ from typing import Any, get_args
 from modelbuild.api.errors import BuildError
 from modelbuild.api.model import Verified
 from modelbuild.api.step import Output
+from modelbuild.cli.builds.accuracy import accuracy_entry
 from modelbuild.cli.builds.recipe_build import RecipeBuild
 
 LEVELS = get_args(Verified)
@@ -15,7 +16,7 @@ def published_name(file: str, recipe: str) -> str:
 
 
 def target_entry(build: RecipeBuild, kind: str) -> dict[str, Any]:
-    """Fails if the target's check is weaker than `verify.require`."""
+    """Fails if the target's check is weaker than `verify.require`, or its accuracy drops too far."""
     planned = build.plan.targets[kind]
     artifact = planned.artifact
     facts = {name: build.outcome(name).record.data["facts"] for name in planned.names}
@@ -42,5 +43,6 @@ def target_entry(build: RecipeBuild, kind: str) -> dict[str, Any]:
         "inputs": [{**feeds.get(port["name"], {}), **port} for port in found["inputs"]],
         "outputs": found["outputs"],
         "verified": verified,
+        **accuracy_entry(build, kind),
         "cost": cost,
     }

@@ -11,8 +11,10 @@ from modelbuild.engine import addresses, formats
 FILE = "manifest.json"
 PATH_KEYS = ("source", "calibration", "verify", "url", "function", "ignore")
 """Under these keys, text that starts with a slash is a path. Elsewhere it may be a tensor's name."""
-TARGET_FACTS = ("target", "cost", "verified")
-"""The facts of steps that `targets` holds."""
+RECIPE_FACTS = {"task": "task", "evaluate": "accuracy"}
+"""By step, the fact that is a key of the manifest itself."""
+LIFTED_FACTS = ("target", "cost", "verified", "evaluated", *RECIPE_FACTS.values())
+"""The facts of steps that the manifest holds elsewhere."""
 
 
 def make(
@@ -35,6 +37,11 @@ def make(
         "tools": dict(sorted(tools.items())),
         "inputs": results["reference"]["facts"]["inputs"],
         "outputs": results["reference"]["facts"]["outputs"],
+        **{
+            key: results[step]["facts"][key]
+            for step, key in RECIPE_FACTS.items()
+            if step in results and key in results[step]["facts"]
+        },
         "artifacts": dict(sorted(artifacts.items())),
         "targets": targets,
         "verification": {
@@ -42,7 +49,7 @@ def make(
         },
         "steps": {
             step: {key: value for key, value in result.items() if key != "verification"}
-            | {"facts": {key: value for key, value in result["facts"].items() if key not in TARGET_FACTS}}
+            | {"facts": {key: value for key, value in result["facts"].items() if key not in LIFTED_FACTS}}
             for step, result in results.items()
         },
     }

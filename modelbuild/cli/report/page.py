@@ -2,6 +2,8 @@
 
 import functools
 import json
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -11,8 +13,8 @@ from modelbuild.check.diff.verdict import verdict
 from modelbuild.cli.report import plot, snippet
 
 
-def render(manifest: dict[str, Any]) -> str:
-    """report.html, from what manifest.json holds."""
+def render(manifest: dict[str, Any], drawn: Mapping[str, Mapping[str, Path]] | None = None) -> str:
+    """report.html, from what manifest.json holds, and the pictures that each step has drawn."""
     template = _environment().get_template("report.html")
     return template.render(manifest, pictures=snippet.pictures(manifest), snippets=snippet.snippets(manifest))
 

@@ -1,0 +1,117 @@
+"""The steps that follow from a recipe's task: itself, the report's pictures, and the evaluation."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from modelbuild.api.errors import BuildError
+from modelbuild.api.port import Port
+from modelbuild.api.step import Input, Output, Step
+from modelbuild.check.evaluate import dataset, goal, normalization, pictures, steps
+from modelbuild.check.evaluate.locate import locate
+from modelbuild.check.evaluate.subject import Subject
+from modelbuild.check.tasks import step as task_step
+from modelbuild.edit.preprocess.options import Preprocess
+from modelbuild.edit.preprocess.pipeline import Pipeline, Side
+from modelbuild.recipe.planner import Plan
+from modelbuild.recipe.schema import Recipe
+from modelbuild.recipe.targets import PlannedTarget
+
+TASK = Output("task")
+
+
+def with_task(plan: Plan, recipe: Recipe) -> Plan:
+    if not recipe.has_task:
+        raise BuildError("say what the outputs mean, in `task: {kind: ..., classes: ...}`.", ("evaluate",))
+    network, sampled = plan.graphs["surgery"], plan.steps["reference"]
+    trained = {
+        name: {"resize": section.resize, "layout": section.model.layout or section.feed.layout}
+        for name, section in _sections(sampled).items()
+    }
+    added = [task_step.step(recipe.task, plan.graphs["export"].step, network, trained, recipe.verify.sizes)]
+    reference, data = Subject(plan.graphs["preprocess"], _feeds(sampled)), dict[str, Input]()
+    photos = {name: item for name, item in sampled.inputs.items() if name.startswith("samples")}
+    scoring = []
+    if recipe.evaluate:
+        located = locate(recipe.evaluate)
+        added.append(dataset.step(located, TASK, recipe.evaluate.limit))
+        data = {"task": TASK, "dataset": Output(added[-1].name), **located.images}
+        photos = photos if recipe.verify.samples else data
+        scoring = [
+            steps.reference_step(reference, data),
+            normalization.step(reference, network, trained, data),
+        ]
+    added += (
+        _decoding(step, recipe) for step in (pictures.step("predict", reference, TASK, photos), *scoring)
+    )
+
+    targets = {kind: _target(kind, plan, recipe, reference, photos, data) for kind in plan.targets}
+    own = [step for target in targets.values() for step in target.steps]
+    whole = plan.steps | {step.name: step for step in (*added, *own)}
+    return replace(plan, steps=_in_order(whole, first=[step.name for step in added]), targets=targets)
+
+
+def _target(
+    kind: str,
+    plan: Plan,
+    recipe: Recipe,
+    reference: Subject,
+    photos: dict[str, Input],
+    data: dict[str, Input],
+) -> PlannedTarget:
+    target = plan.targets[kind]
+    graph = Subject(target.graph, _feeds(plan.steps[target.upstream.reference.step]))
+    built = replace(graph, artifact=target.artifact, tools=plan.steps[str(target.artifact.step)].tools)
+    own = list(target.steps)
+    if recipe.evaluate and (max_drop := recipe.evaluate.max_drop) is not None:
+        own = [
+            _decoding(goal.added_to(step, max_drop, graph, data), recipe)
+            if target.upstream.calibration in step.inputs.values()
+            else step
+            for step in own
+        ]
+    if photos:
+        own.append(_decoding(pictures.step(f"{kind}-predict", built, TASK, photos), recipe))
+    if data:
+        own.append(_decoding(steps.target_step(kind, built, reference, data), recipe))
+    return replace(target, steps=own)
+
+
+def _decoding(step: Step, recipe: Recipe) -> Step:
+    is_users = bool(recipe.task and ":" in (recipe.task.decoder or ""))
+    return replace(step, runs_project_code=step.runs_project_code or is_users)
+
+
+def _in_order(planned: Mapping[str, Step], first: list[str]) -> dict[str, Step]:
+    """Each after those that it reads. A task that does not fit is found before anything is compiled."""
+    ordered: dict[str, Step] = {}
+
+    def add(name: str) -> None:
+        if name not in ordered:
+            for item in planned[name].inputs.values():
+                if isinstance(item, Output):
+                    add(item.step)
+            ordered[name] = planned[name]
+
+    for name in (*first, *planned):
+        add(name)
+    return ordered
+
+
+def _sections(sampled: Step) -> dict[str, Preprocess]:
+    """`sampled` makes the reference samples, for the recipe's feed or a target's."""
+    return {name: Preprocess.model_validate(data) for name, data in sampled.options["preprocess"].items()}
+
+
+def _feeds(sampled: Step) -> dict[str, dict[str, Any]]:
+    side = Side(Port("", "float32", None), None, "NCHW")
+    return {
+        name: section.model.plain()
+        | section.feed.plain("color", "layout")
+        | (
+            {"range": span}
+            if section.feed.dtype != "uint8" and (span := Pipeline(side, side, section).feed_range)
+            else {}
+        )
+        for name, section in _sections(sampled).items()
+    }
