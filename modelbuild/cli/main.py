@@ -9,6 +9,7 @@ from modelbuild.api.errors import BuildError
 COMMANDS = (
     "cache",
     "check",
+    "compare",
     "diff",
     "doctor",
     "init",
