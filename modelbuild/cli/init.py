@@ -23,10 +23,7 @@ def command(folder: Path, example: str | None, ci: str | None) -> None:
         file = scaffold.add_pipeline(folder, ci)
         click.echo(f"Wrote {file}. It installs requirements.txt, and builds with --locked:")
         click.echo("  pip freeze > requirements.txt && modelbuild lock")
-        click.echo(
-            "Commit both files. CI cannot install a line of requirements.txt that names a file of this"
-        )
-        click.echo("machine, nor a version that ends in +cpu without torch's own index: edit those.")
+        click.echo("Commit both files. Edit any line of requirements.txt that names a file of this machine.")
     else:
         there = "" if folder.resolve() == Path.cwd() else f"in {folder}, "
         if example:

@@ -3,6 +3,7 @@
 import re
 import shutil
 import sysconfig
+import textwrap
 from pathlib import Path
 
 import modelbuild
@@ -41,6 +42,7 @@ def add_pipeline(root: Path, service: str) -> Path:
     file = root / PIPELINES[service]
     # A lock file holds the version of Python that project code ran on.
     text = _template(f"{service}.yml").replace("PYTHON_VERSION", sysconfig.get_python_version())
+    text = re.sub(r"( +)INSTALL\n", lambda match: textwrap.indent(_template("install.sh"), match[1]), text)
     if not write_new(file, text):
         raise BuildError(f"{file} is there already, and was left as it is.")
     return file

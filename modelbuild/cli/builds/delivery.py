@@ -18,6 +18,8 @@ from modelbuild.engine.store.records import object_path
 from modelbuild.engine.store.watch import Watch
 
 TASK = "publish"
+LOCKED_ORDER = ("onnx", "openvino", "myriad", "tflite")
+"""The order of the targets in the digest that a lock file holds. Any others follow by name."""
 
 
 def deliver(build: RecipeBuild) -> dict[str, Any]:
@@ -74,7 +76,9 @@ def _pictures(build: RecipeBuild, steps: list[str]) -> dict[str, dict[str, Path]
 
 def lock_entry(described: dict[str, Any]) -> lockfile.Entry:
     """The manifest and the report are left out: their figures may differ from one CPU to another."""
-    recipe = described["recipe"]
+    recipe = dict(described["recipe"])
+    targets = recipe.get("targets", {})
+    recipe["targets"] = {name: targets[name] for name in LOCKED_ORDER if name in targets} | targets
     return {
         "recipe": {
             key: digests.of_data(value)

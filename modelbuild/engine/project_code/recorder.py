@@ -195,10 +195,12 @@ class Recorder(ExitStack):
             if module is not None and not under(place_of(module), self._places.installed):
                 continue
             if (version := _version(name)) or module is None:
-                packages[name.lower()] = version or "absent"
+                packages[name.lower().replace("_", "-")] = version or "absent"
             else:
                 providers = providers or metadata.packages_distributions()  # slow: reads every RECORD
-                packages.update({one.lower(): metadata.version(one) for one in providers.get(name, [])})
+                packages.update(
+                    {one.lower().replace("_", "-"): metadata.version(one) for one in providers.get(name, [])}
+                )
 
 
 def place_of(module: object) -> str:

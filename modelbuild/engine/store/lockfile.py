@@ -45,17 +45,25 @@ def drift(locked: Entry, current: Entry, whole: bool, paths: dict[str, str] | No
     lines = []
     for section, now in current.items():
         before = locked[section]
+        if section == "tools":
+            before, now = _releases(before), _releases(now)
         for name in sorted(now.keys() | before.keys() if whole else now):
-            if section == "tools" and not (name in now and name in before):
-                continue
-            if name not in now and name.startswith(("~/", ".../")):
-                continue
-            if now.get(name) != before.get(name):
+            is_unlisted = (
+                not (name in now and name in before)
+                if section == "tools"
+                else name not in now and name.startswith(("~/", ".../"))
+            )
+            if now.get(name) != before.get(name) and not is_unlisted:
                 title = (paths or {}).get(name, name)
                 lines.append(
                     f"{section}: {title} is {_short(now.get(name))}, locked as {_short(before.get(name))}"
                 )
     return lines
+
+
+def _releases(tools: dict[str, str]) -> dict[str, str]:
+    """torch 2.13.0+cpu on CI is the 2.13.0 of a machine with a GPU. The artifacts' digests tell the rest."""
+    return {name.replace("_", "-"): version.partition("+")[0] for name, version in tools.items()}
 
 
 def _short(value: str | None) -> str:

@@ -100,7 +100,8 @@ class Toolchain:
             return None
         return (
             f"{self.spec['purpose']} cannot be installed on {platform.system()} {platform.machine()}: "
-            "build this target on Linux x86-64, such as in a linux/amd64 container or through `--scheduler`."
+            "it needs Linux x86-64. Build in WSL 2 or a linux/amd64 container, or take the result from "
+            "a shared cache (`--remote`) or a cluster (`--scheduler`)."
         )
 
     def environment(self) -> dict[str, str]:

@@ -1,16 +1,15 @@
-"""The `openvino` target: its options, its steps, and the conversion by today's release."""
+"""The `openvino` target: its options and its steps."""
 
 from typing import Literal, Self
 
 from pydantic import model_validator
-from rich import filesize
 
 from modelbuild.api.options import TIMEOUT, Seconds
-from modelbuild.api.step import Job, Result, Step
+from modelbuild.api.step import Step
 from modelbuild.api.target import Artifact, Target, Upstream
 from modelbuild.check.int8.quality import MinSnr
 from modelbuild.check.verify import compare
-from modelbuild.targets.openvino import int8, ir
+from modelbuild.targets.openvino import convert, int8
 from modelbuild.targets.openvino.model import IrModel
 
 KEY = ("targets", "openvino")
@@ -48,7 +47,7 @@ outputs = openvino.compile_model({file!r}, "CPU")(inputs)"""
             return [int8.step(upstream, self.min_snr)]
         if self.release == "current":
             options, inputs = self.plain("precision"), {"model": upstream.model}
-            return [Step("openvino", run, KEY, options, inputs, tools=("openvino",), publish=FILES)]
+            return [Step("openvino", convert.run, KEY, options, inputs, tools=("openvino",), publish=FILES)]
         # That release's toolchain and rewrites are the Myriad target's.
         from modelbuild.targets.myriad import optimizer
         from modelbuild.targets.myriad.legacy import Legacy
@@ -56,15 +55,9 @@ outputs = openvino.compile_model({file!r}, "CPU")(inputs)"""
         legacy = Legacy(upstream, KEY, self.legalize)
         tolerance = upstream.tolerance or (compare.FP16 if self.precision == "fp16" else None)
         options = self.plain("precision", "legalize", "timeout") | {"tolerance": tolerance}
-        convert = legacy.step("openvino", optimizer.run, options, publish=FILES, verifies=True)
-        return [*legacy.preparation(), convert, legacy.simulation()]
+        optimize = legacy.step("openvino", optimizer.run, options, publish=FILES, verifies=True)
+        return [*legacy.preparation(), optimize, legacy.simulation()]
 
     def artifact(self, upstream: Upstream) -> Artifact:
         own_check = "openvino" if self.release == "2021.4" else None
         return Artifact(IrModel, FILES[0], self.precision, verified_by=own_check)
-
-
-def run(job: Job) -> Result:
-    xml = job.out / FILES[0]
-    ir.save(ir.convert(job.inputs["model"], job.scratch), xml, fp16=job.options["precision"] == "fp16")
-    return Result(filesize.decimal(xml.with_suffix(".bin").stat().st_size))
