@@ -14,7 +14,6 @@ from modelbuild.api.step import Job
 from modelbuild.check.evaluate.subject import decoder_of, fast_runner
 from modelbuild.check.tasks import drawing
 from modelbuild.check.tasks.predictor import Predictor
-from modelbuild.cli.report import snippet
 from modelbuild.cli.subject import Runnable
 from modelbuild.engine.store import layout
 
@@ -30,8 +29,6 @@ def predictor_of(subject: Runnable) -> Iterator[Predictor]:
             f"the decoder is code of a project, {task['decoder']}. There, run the recipe by its name."
         )
     (feed,) = subject.feeds.values()
-    if picture := snippet.pictures(manifest).get(feed["name"]):
-        feed = {"range": (0, picture.white)} | feed
     # The predictor gives real values with four axes, and the runner brings them to the artifact's own form.
     dtype = "float32" if "scale" in feed else feed["dtype"]
     port = Port(feed["name"], dtype, [1, *feed["shape"]] if len(feed["shape"] or ()) == 3 else feed["shape"])

@@ -5,6 +5,7 @@ from typing import Any
 
 from modelbuild.api.errors import BuildError, Key
 from modelbuild.api.feed import Feed
+from modelbuild.api.step import Step
 from modelbuild.edit.preprocess.options import Preprocess, channels
 
 Sections = Mapping[str, Preprocess]
@@ -46,6 +47,21 @@ def split_numbers(sections: Sections) -> tuple[Sections, dict[str, dict[str, Any
         )
         numbers[name] = {"mean": mean, "std": std, "layout": layout}
     return inside, numbers
+
+
+def sections_of(reference: Step) -> Sections:
+    """Those of a step that makes the reference samples, for the recipe's feed or a target's."""
+    return {name: Preprocess.model_validate(data) for name, data in reference.options["preprocess"].items()}
+
+
+def sent(reference: Step) -> dict[str, dict[str, Any]]:
+    """Each input's color and layout, as far as they are known, and its range unless that is 0 to 255."""
+    return {
+        name: section.model.plain("color", "layout")
+        | section.feed.plain("color", "layout")
+        | ({"range": list(span)} if (span := section.feed_range) and span != (0, 255) else {})
+        for name, section in sections_of(reference).items()
+    }
 
 
 def _is_image(section: Preprocess) -> bool:

@@ -2,17 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from modelbuild.api.errors import BuildError
-from modelbuild.api.port import Port
 from modelbuild.api.step import Input, Output, Step
 from modelbuild.check.evaluate import dataset, goal, normalization, pictures, steps
 from modelbuild.check.evaluate.locate import locate
 from modelbuild.check.evaluate.subject import Subject
 from modelbuild.check.tasks import step as task_step
-from modelbuild.edit.preprocess.options import Preprocess
-from modelbuild.edit.preprocess.pipeline import Pipeline, Side
+from modelbuild.recipe import feeds
 from modelbuild.recipe.planner import Plan
 from modelbuild.recipe.schema import Recipe
 from modelbuild.recipe.targets import PlannedTarget
@@ -26,10 +23,10 @@ def with_task(plan: Plan, recipe: Recipe) -> Plan:
     network, sampled = plan.graphs["surgery"], plan.steps["reference"]
     trained = {
         name: {"resize": section.resize, "layout": section.model.layout or section.feed.layout}
-        for name, section in _sections(sampled).items()
+        for name, section in feeds.sections_of(sampled).items()
     }
     added = [task_step.step(recipe.task, plan.graphs["export"].step, network, trained, recipe.verify.sizes)]
-    reference, data = Subject(plan.graphs["preprocess"], _feeds(sampled)), dict[str, Input]()
+    reference, data = Subject(plan.graphs["preprocess"], feeds.sent(sampled)), dict[str, Input]()
     photos = {name: item for name, item in sampled.inputs.items() if name.startswith("samples")}
     scoring = []
     if recipe.evaluate:
@@ -60,7 +57,7 @@ def _target(
     data: dict[str, Input],
 ) -> PlannedTarget:
     target = plan.targets[kind]
-    graph = Subject(target.graph, _feeds(plan.steps[target.upstream.reference.step]))
+    graph = Subject(target.graph, feeds.sent(plan.steps[target.upstream.reference.step]))
     built = replace(graph, artifact=target.artifact, tools=plan.steps[str(target.artifact.step)].tools)
     own = list(target.steps)
     if recipe.evaluate and (max_drop := recipe.evaluate.max_drop) is not None:
@@ -96,22 +93,3 @@ def _in_order(planned: Mapping[str, Step], first: list[str]) -> dict[str, Step]:
     for name in (*first, *planned):
         add(name)
     return ordered
-
-
-def _sections(sampled: Step) -> dict[str, Preprocess]:
-    """`sampled` makes the reference samples, for the recipe's feed or a target's."""
-    return {name: Preprocess.model_validate(data) for name, data in sampled.options["preprocess"].items()}
-
-
-def _feeds(sampled: Step) -> dict[str, dict[str, Any]]:
-    side = Side(Port("", "float32", None), None, "NCHW")
-    return {
-        name: section.model.plain()
-        | section.feed.plain("color", "layout")
-        | (
-            {"range": span}
-            if section.feed.dtype != "uint8" and (span := Pipeline(side, side, section).feed_range)
-            else {}
-        )
-        for name, section in _sections(sampled).items()
-    }

@@ -7,6 +7,7 @@ from modelbuild.api.model import Verified
 from modelbuild.api.step import Output
 from modelbuild.cli.builds.accuracy import accuracy_entry
 from modelbuild.cli.builds.recipe_build import RecipeBuild
+from modelbuild.recipe.feeds import sent
 
 LEVELS = get_args(Verified)
 
@@ -37,7 +38,7 @@ def target_entry(build: RecipeBuild, kind: str) -> dict[str, Any]:
     cost = {"bytes": sum(path.stat().st_size for path in files[str(artifact.step)].values()), **found["cost"]}
     for own in facts.values():
         cost |= own.get("cost", {})
-    feeds = planned.upstream.feeds
+    feeds = sent(build.plan.steps[planned.upstream.reference.step])
     return {
         "files": [published_name(file, build.name) for file in names],
         "inputs": [{**feeds.get(port["name"], {}), **port} for port in found["inputs"]],
