@@ -138,7 +138,7 @@ def test_the_tutorial_works_as_written_in_an_empty_folder(tmp_path):
     rebuilt, mistake = (block.content.strip() for block in fences(TUTORIAL, "text"))
     project.edit("recipes/net.yaml", "shaves: 4", "shaves: 6")
     run = project.build("net").ok()
-    assert run.built == {"net:myriad"}
+    assert run.built == {"net:myriad", "net:myriad-verify"}
     assert re.search(r"\(.*\)", rebuilt)[0] in run.out
     project.build("net", "--locked").fails("modelbuild.lock")
     project.edit("recipes/net.yaml", "shaves:", "shave:")

@@ -7,6 +7,7 @@ import io
 import re
 import tempfile
 from collections.abc import Iterable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -19,6 +20,8 @@ from modelbuild.graph import files
 MODEL = Output("trial-model")
 SAMPLES = Output("trial-samples")
 """What the steps are planned to read."""
+IS_SEARCHING = ContextVar("is_searching", default=False)
+"""True in a trial of `reduce`, where a failing step need not search for the cause itself."""
 REDUCE = "`modelbuild reduce RECIPE -o FILE` writes the smallest graph that still fails."
 
 
@@ -73,10 +76,13 @@ def first_failure(
         bench = Bench(Path(root), model, cases)
         # A step that reads the project's files only packs what another has made.
         for step in (step for step in steps if len(_reads(step)) == len(step.inputs)):
+            token = IS_SEARCHING.set(True)
             try:
                 bench.run(step)
             except BuildError as error:
                 return Failure(step.name, error)
+            finally:
+                IS_SEARCHING.reset(token)
     return None
 
 

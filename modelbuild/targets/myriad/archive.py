@@ -20,7 +20,8 @@ from modelbuild.api.scalar import plain
 from modelbuild.api.step import File, Input, Job, Output, Result, Step
 from modelbuild.api.target import Upstream
 from modelbuild.graph import files, interface
-from modelbuild.targets.myriad import blob, heads, superblob
+from modelbuild.targets.myriad import heads, superblob
+from modelbuild.targets.myriad.emulator import reader
 from modelbuild.targets.myriad.network import Feeds, image_layout
 
 FILE = "model.rvc2.tar.xz"
@@ -69,12 +70,15 @@ ArchiveOption = Annotated[
 def run(job: Job) -> Result:
     (packed,) = job.inputs["packed"].glob("model.*blob")
     data = packed.read_bytes()
-    header = blob.read(superblob.base(data) if packed.name == superblob.FILE else data)
+    header = reader.read(superblob.base(data) if packed.name == superblob.FILE else data)
     source = files.load_outline(job.inputs["source"] / files.MODEL)
     name, feeds = job.options["name"], job.options["feeds"]
     member = name + packed.suffix
-    inputs = [_input(port, feeds) for port in _ordered(header.inputs, interface.inputs(source))]
-    outputs = _ordered(header.outputs, interface.outputs(source))
+    inputs = [
+        _input(port, feeds)
+        for port in _ordered([each.port for each in header.inputs], interface.inputs(source))
+    ]
+    outputs = _ordered([each.port for each in header.outputs], interface.outputs(source))
     decoders = [_head(job, index, outputs) for index in range(len(job.options["heads"]))]
     warnings = heads.check(decoders, outputs, (*KEY, "heads"))
     model = {

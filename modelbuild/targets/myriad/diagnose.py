@@ -113,30 +113,30 @@ def interruption(job: Job, error: ToolError) -> Rejection:
     if isinstance(error, ToolTimeout):
         origins = Origins(job.inputs["source"])
         products = _long_products(files.load(job.inputs["model"]))
-        if suspects := dict.fromkeys(label(_source(node, origins)) for node in products):
+        if suspects := dict.fromkeys(label(origins.of(node)) for node in products):
             lines.append(f"A Linear layer over many rows stalls it, such as {listed(suspects, 3)}.")
         lines.append(
             "Raise `timeout`, or try `hardware_acceleration: false`, which compiles faster and "
             "gives up the device's convolution engine."
         )
-    return Rejection("\n".join([*lines, *_last_lines(job)]), type(error).__name__)
+    return Rejection("\n".join([*lines, *last_lines(job)]), type(error).__name__)
 
 
 def _report(job: Job, headline: str, found: Iterable[Finding], cause: str) -> Rejection:
     origins = Origins(job.inputs["source"])
     groups: dict[tuple[str, tuple[str, str]], dict[str, None]] = defaultdict(dict)
     for node, error in found:
-        source = node and _source(node, origins)
+        source = node and origins.of(node)
         name = label(source) if source else "at a node that the tool does not name"
         groups[source.op_type if source else "", _explain(error)][name] = None
     lines = [f"{headline}:"]
     lines += [
         f"- {listed(names, 3)}: {why}. {advice}".rstrip() for (_, (why, advice)), names in groups.items()
     ]
-    return Rejection("\n".join([*lines, *_last_lines(job)]), cause)
+    return Rejection("\n".join([*lines, *last_lines(job)]), cause)
 
 
-def _last_lines(job: Job) -> list[str]:
+def last_lines(job: Job) -> list[str]:
     rewrites = "Without `legalize: false`, modelbuild rewrites most of what these tools fail on."
     return [REDUCE] if job.options["legalize"] else [rewrites, REDUCE]
 
@@ -160,10 +160,6 @@ def _named_in(error: str, job: Job) -> onnx.NodeProto | None:
     unread = re.findall(r"(\S+) node not found|Engine IR: \w+ \(\d+\) (\S+)", error)
     names = ["".join(match) for match in (*unread, *quoted, *bare)]
     return next(filter(None, [*map(origins.find, names), *map(origins.guess, names)]), None)
-
-
-def _source(node: onnx.NodeProto, origins: Origins) -> onnx.NodeProto:
-    return origins.find(node.name) or origins.find(node.output[0]) or node
 
 
 def _long_products(model: onnx.ModelProto) -> list[onnx.NodeProto]:

@@ -130,9 +130,9 @@ def _facts(origins: Origins, found: rounding.Rounded, seen: Observed) -> dict[st
         largest.setdefault(origins.tensor(name), seen.peaks[name])
     return {
         "first_overflow": seen.first_overflow and origins.tensor(seen.first_overflow),
-        "error": _figure(seen.error),
-        "outputs": {name: _figure(value) for name, value in seen.errors.items()},
-        "largest": [{"tensor": name, "max": _figure(size)} for name, size in list(largest.items())[:LISTED]],
+        "error": figure(seen.error),
+        "outputs": {name: figure(value) for name, value in seen.errors.items()},
+        "largest": [{"tensor": name, "max": figure(size)} for name, size in list(largest.items())[:LISTED]],
         "underflowing_constants": list(found.vanished),
         "overflowing_constants": list(found.clipped),
     }
@@ -153,6 +153,6 @@ def _constants(origins: Origins, sizes: Mapping[str, float]) -> str:
     return listed(map(described, sizes), 3)
 
 
-def _figure(value: float) -> Any:
+def figure(value: float) -> Any:
     """JSON has no infinity."""
     return compare.rounded(value) if math.isfinite(value) else "infinite"

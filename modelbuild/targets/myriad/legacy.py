@@ -35,7 +35,7 @@ class Legacy:
     ) -> Step:
         """One that runs the toolchain on `model`. `source` has the names that the user knows."""
         inputs = self._models() | ({"reference": self.upstream.reference} if verifies else {})
-        tools = ("openvino",) if verifies else ()
+        tools = ("numpy", "onnxruntime") if verifies else ()
         return Step(name, function, self.key, options, inputs, tools, (TOOLCHAIN,), publish)
 
     def simulation(self) -> Step:

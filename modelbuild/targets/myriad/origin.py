@@ -30,6 +30,10 @@ class Origins:
         ends = [len(name), *reversed([match.start() for match in re.finditer(r"[/@.]", name)])]
         return next((self._nodes[name[:end]] for end in ends if name[:end] in self._nodes), None)
 
+    def of(self, node: onnx.NodeProto) -> onnx.NodeProto:
+        """The user's node that a node of the rewritten network stands for."""
+        return self.find(node.name) or self.find(node.output[0]) or node
+
     def guess(self, name: str) -> onnx.NodeProto | None:
         """For a name that a tool made up, such as LSTMSequenceIE_9: the only node of that operator."""
         nodes = [node for node in self._all if name.startswith(node.op_type)]

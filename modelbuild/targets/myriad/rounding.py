@@ -12,6 +12,10 @@ from modelbuild.graph.varying import varying
 SMALLEST = 2.0**-14
 """The least normal number. The compiler rounds a constant below it to it or, below half of it, to 0."""
 
+TYPICAL_ERROR = 2.0**-12
+"""Of rounding to FP16, as a share of the value: half of the largest."""
+EXAGGERATION = 3
+
 NORMALISATION = ["Sqrt", "Add", "ReduceMean", "Pow", "Sub"]
 """What a layer norm divides by, from the last node back."""
 
@@ -41,14 +45,38 @@ def instrument(model: onnx.ModelProto) -> Rounded:
     graph = model.graph
     live, fused = varying(model), _inside_normalisations(graph)
     found = Rounded()
-    _round_constants(graph, live, fused, found)
+    for name, tensor in _data_constants(graph, live, fused).items():
+        _round_constant(name, tensor, found)
     values = (*graph.input, *graph.value_info, *graph.output)
     floats = {value.name for value in values if value.type.tensor_type.elem_type == onnx.TensorProto.FLOAT}
     _round_tensors(graph, (floats & live) - fused, found)
     return found
 
 
-def _round_constants(graph: onnx.GraphProto, live: set[str], fused: set[str], found: Rounded) -> None:
+def disturb_constants(model: onnx.ModelProto, draw: int) -> None:
+    """Edit `model`'s constants by `EXAGGERATION` times what rounding them to FP16 does.
+
+    Draw 0 goes the way of the rounding. The compiler folds some constants before it rounds them, so
+    the other draws go random ways. Whole numbers stay whole, but for a divisor, which becomes a factor.
+    """
+    graph, random = model.graph, np.random.RandomState(draw)
+    divisors = {node.input[1] for node in graph.node if node.op_type == "Div"}
+    exponents = {node.input[1] for node in graph.node if node.op_type == "Pow"}
+    for name, tensor in _data_constants(graph, varying(model), _inside_normalisations(graph)).items():
+        exact = onnx.numpy_helper.to_array(tensor).ravel()
+        _round_constant(name, tensor, Rounded())
+        values = onnx.numpy_helper.to_array(tensor).ravel().copy()
+        normal = (np.abs(exact) >= SMALLEST) & (np.abs(exact) <= LARGEST)
+        if draw == 0:
+            values[normal] += (EXAGGERATION - 1) * (values[normal] - exact[normal])
+        elif name in divisors or (name not in exponents and np.any(exact != np.rint(exact))):
+            signs = random.randint(0, 2, values.size, np.int8) * 2 - 1
+            values *= 1 + signs * np.float32(EXAGGERATION * TYPICAL_ERROR)
+        tensor.raw_data = values.astype("<f4").tobytes()
+
+
+def _data_constants(graph: onnx.GraphProto, live: set[str], fused: set[str]) -> dict[str, onnx.TensorProto]:
+    """Those that the blob holds in FP16."""
     constants = {tensor.name: tensor for tensor in graph.initializer}
     constants |= {
         node.output[0]: node.attribute[0].t
@@ -62,9 +90,11 @@ def _round_constants(graph: onnx.GraphProto, live: set[str], fused: set[str], fo
         if not live.isdisjoint(node.output)
         for name in walk.reads(node)[: 1 if node.op_type in ("Resize", "Upsample") else None]
     }
-    for name, tensor in constants.items():
-        if tensor.data_type == onnx.TensorProto.FLOAT and name in data and name not in fused:
-            _round_constant(name, tensor, found)
+    return {
+        name: tensor
+        for name, tensor in constants.items()
+        if tensor.data_type == onnx.TensorProto.FLOAT and name in data and name not in fused
+    }
 
 
 def _round_tensors(graph: onnx.GraphProto, names: set[str], found: Rounded) -> None:

@@ -4,22 +4,29 @@ The file holds 17 big-endian 64-bit sizes (the base's, then each patch's for 1 t
 and the patches, in the BSDIFF40 format. A size of 0 stands for the base itself.
 """
 
+import itertools
 import os
 import struct
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from rich import filesize
 
-from modelbuild.api.errors import BuildError
+from modelbuild.api.errors import BuildError, Unsupported, listed
 from modelbuild.api.step import Job, Result
-from modelbuild.targets.myriad import compiler, patch
+from modelbuild.targets.myriad import compiler, cpu, culprit, emulation, fp16, patch
+from modelbuild.targets.myriad.emulator import reader
+from modelbuild.targets.myriad.emulator.errors import Damaged
 from modelbuild.targets.myriad.network import prepare
 
 FILE = "model.superblob"
 SHAVES = range(1, 17)
 BASE = 8
 """The shave count that DepthAI takes by default."""
+EMULATED = (1, 6, BASE, 16)
+"""The counts whose blobs are run. The compiler tiles the layers by the on-chip memory that each has."""
 MOST_COMPILERS = 4
+_SIZES = struct.Struct(">17Q")
 
 
 def run(job: Job) -> Result:
@@ -48,12 +55,38 @@ def run(job: Job) -> Result:
         patches[shaves] = patch.write(base, variant)
         if bsdiff4.patch(base, patches[shaves]) != variant:
             raise BuildError(f"the patch for {shaves} shaves does not give the blob back.")
-    sizes = struct.pack(">17Q", len(base), *map(len, patches.values()))
+    sizes = _SIZES.pack(len(base), *map(len, patches.values()))
     size = (job.out / FILE).write_bytes(b"".join([sizes, base, *patches.values()]))
-    return Result(f"{filesize.decimal(size)}, for 1 to 16 shaves; every header read back")
+    summary = f"{filesize.decimal(size)}, for 1 to 16 shaves; every header read back"
+    try:
+        errors = {str(shaves): _emulate(job, paths[shaves]) for shaves in EMULATED}
+    except Unsupported as reason:
+        return Result(summary, warnings=[f"the superblob itself is not verified: {reason}"])
+    return Result(
+        f"{summary}; emulated for {listed(errors)} shaves: error {max(errors.values()):.2g}",
+        facts={"emulated": {shaves: fp16.figure(error) for shaves, error in errors.items()}},
+    )
+
+
+def _emulate(job: Job, path: Path) -> float:
+    """The error on the first sample. These blobs differ in their tiles, which any input shows."""
+    blob = reader.read(path.read_bytes())
+    what = f"the superblob's blob for {blob.shaves} shaves"
+    job.progress(f"emulating {what}")
+    with culprit.named(job, blob):
+        judge = emulation.Judge(blob, job.inputs["model"], job.options["tolerance"], what)
+        for sample in itertools.islice(cpu.fitting_samples(job, judge.inputs), 1):
+            judge.run(emulation.Case("sample 1", sample))
+        judge.decide()
+    return max(judge.worst.values(), default=0.0)
+
+
+def is_named(name: str) -> bool:
+    return name.lower().endswith(".superblob")
 
 
 def base(data: bytes) -> bytes:
     """The whole blob that a superblob holds."""
-    (size,) = struct.unpack_from(">Q", data)
-    return data[17 * 8 : 17 * 8 + size]
+    if len(data) < _SIZES.size:
+        raise Damaged("this is not a superblob, or it is damaged: its header cannot be read.")
+    return data[_SIZES.size : _SIZES.size + _SIZES.unpack_from(data)[0]]

@@ -44,7 +44,7 @@ class MyriadTarget(Target):
     snippet = """\
 import depthai
 
-# For a NeuralNetwork node's setBlob. Running it takes a device.
+# For a NeuralNetwork node's setBlob. With no device, `modelbuild run` emulates it.
 blob = depthai.OpenVINO.Blob({file!r})"""
 
     @model_validator(mode="after")
@@ -58,20 +58,17 @@ blob = depthai.OpenVINO.Blob({file!r})"""
         feeds = {"feeds": upstream.feeds}
         settings = feeds | self.plain("output_dtype", "legalize", "hardware_acceleration", "timeout")
         resources = {"shaves": self.shaves, "cmx_slices": self.cmx_slices or self.shaves}
-        checks = feeds | self.plain("keep_ir", "timeout") | {"tolerance": upstream.tolerance}
+        checks = settings | {"tolerance": upstream.tolerance}
         ir = ("model.myriad.*",) if self.keep_ir else ()
-        simulation = legacy.simulation()
-        check = legacy.step("myriad-verify", verify.run, checks, ir, verifies=True)
+        check = legacy.step("myriad-verify", verify.run, checks | self.plain("keep_ir"), ir, verifies=True)
         steps = [
             *legacy.preparation(),
             legacy.step("myriad", compiler.run, settings | resources, (compiler.BLOB,)),
-            simulation,
-            # Each check uses every core. Side by side they would only keep the compiler, which uses one
-            # and takes longest, from starting.
-            replace(check, inputs={**check.inputs, "after": Output(simulation.name, only=())}),
+            legacy.simulation(),
+            replace(check, inputs={**check.inputs, "blob": Output("myriad")}),
         ]
         if self.superblob:
-            steps.append(legacy.step("superblob", superblob.run, settings, (superblob.FILE,)))
+            steps.append(legacy.step("superblob", superblob.run, checks, (superblob.FILE,), verifies=True))
         if self.archive:
             packed = Output("superblob" if self.superblob else "myriad")
             steps.append(self.archive.step(upstream, packed))

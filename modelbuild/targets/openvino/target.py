@@ -1,5 +1,6 @@
 """The `openvino` target: its options and its steps."""
 
+from dataclasses import replace
 from typing import Literal, Self
 
 from pydantic import model_validator
@@ -49,13 +50,14 @@ outputs = openvino.compile_model({file!r}, "CPU")(inputs)"""
             options, inputs = self.plain("precision"), {"model": upstream.model}
             return [Step("openvino", convert.run, KEY, options, inputs, tools=("openvino",), publish=FILES)]
         # That release's toolchain and rewrites are the Myriad target's.
-        from modelbuild.targets.myriad import optimizer
         from modelbuild.targets.myriad.legacy import Legacy
+        from modelbuild.targets.openvino import optimizer
 
         legacy = Legacy(upstream, KEY, self.legalize)
         tolerance = upstream.tolerance or (compare.FP16 if self.precision == "fp16" else None)
         options = self.plain("precision", "legalize", "timeout") | {"tolerance": tolerance}
         optimize = legacy.step("openvino", optimizer.run, options, publish=FILES, verifies=True)
+        optimize = replace(optimize, tools=(*optimize.tools, "openvino"))
         return [*legacy.preparation(), optimize, legacy.simulation()]
 
     def artifact(self, upstream: Upstream) -> Artifact:

@@ -17,7 +17,9 @@ from modelbuild.targets.openvino.target import OpenvinoTarget
 class Plan:
     """A target's steps for one graph. `weights` gives the shapes of seeded initializers."""
 
-    def __init__(self, root, target, graph, opset=12, weights=None, feeds=None, inputs=None, modules=None):
+    def __init__(
+        self, root, target, graph, opset=12, weights=None, feeds=None, inputs=None, modules=None, samples=None
+    ):
         self.model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": {opset}]> {graph}')
         random = np.random.default_rng(0)
         for name, value in (weights or {}).items():
@@ -25,9 +27,9 @@ class Plan:
             self.model.graph.initializer.append(onnx.numpy_helper.from_array(array.astype("float32"), name))
         for node in self.model.graph.node:
             node.doc_string = (modules or {}).get(node.name, "")
-        self.samples = (
-            [Sample(inputs, Session(self.model)(inputs))] if inputs else seeded.of_model(self.model)
-        )
+        if samples is None:
+            samples = [Sample(inputs, Session(self.model)(inputs))] if inputs else seeded.of_model(self.model)
+        self.samples = samples
         upstream = Upstream("net", trial.MODEL, trial.SAMPLES, feeds or {}, None, None)
         self.steps = targets.plan(
             "myriad" if isinstance(target, MyriadTarget) else "openvino", target, upstream

@@ -27,7 +27,7 @@ def test_only_new_shaves_compile_again(project):
     assert project.artifact("net", "net.myriad.bin").is_file()
 
     project.edit("recipes/net.yaml", "shaves: 4", "shaves: 6")
-    assert project.build("net").ok().built == {"net:myriad"}
+    assert project.build("net").ok().built == {"net:myriad", "net:myriad-verify"}
 
     (project.root / "recipes/net.yaml").rename(project.root / "recipes/pets.yaml")
     project.write("recipes/labels.txt", "cat\r\ndog\r\n\r\n")

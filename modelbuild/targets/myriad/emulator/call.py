@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,6 +18,7 @@ from modelbuild.targets.myriad.emulator.reader import Cursor, Stage
 
 MOST_ELEMENTS = 1 << 27
 """Of an array that a stage works in: 256 MiB in FP16, half of the device's memory."""
+SECOND, LAST = slice(1, 2), slice(-1, None)
 _LETTERS = {"float16": "h", "float32": "f", "int32": "i", "uint8": "b", "int8": "c"}
 
 Function = TypeVar("Function", bound=Callable[..., None])
@@ -31,7 +32,6 @@ class Call:
     stage: Stage
     memory: Memory
     rounds: bool
-    written: list[Buffer] = field(default_factory=list)
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
@@ -88,7 +88,6 @@ class Call:
             axes = sorted(range(values.ndim), key=lambda axis: -abs(values.strides[axis]))
             target, values = target.transpose(axes), kernels.rounded(values.transpose(axes))
         np.copyto(target, values, casting="unsafe")
-        self.written.append(self.buffers[index])
 
 
 def known(condition: Any, form: str) -> None:
@@ -117,6 +116,7 @@ class Definition:
     function: Callable[..., None]
     buffers: str
     layouts: tuple[str, ...]
+    outputs: slice
 
     def arguments(self, stage: Stage) -> tuple[Any, ...]:
         """The stage's parameters, once they and its buffers are seen to be of a known form."""
@@ -133,15 +133,17 @@ class Definition:
 DEFINITIONS: dict[str, Definition] = {}
 
 
-def stage(types: str, buffers: str, *layouts: str) -> Callable[[Function], Function]:
+def stage(types: str, buffers: str, *layouts: str, outputs: slice = SECOND) -> Callable[[Function], Function]:
     """Register a function of a `Call` and the parameters, for the stage types that `types` lists.
 
     `buffers` is a regular expression, with a letter for each buffer: h FP16, f FP32, i int32, b byte,
     and - unused. A layout has `struct`'s letter for each parameter. With no layout there are none.
+    `outputs` says which buffers it writes.
     """
 
     def register(function: Function) -> Function:
-        DEFINITIONS.update(dict.fromkeys(types.split(), Definition(function, buffers, layouts or ("",))))
+        definition = Definition(function, buffers, layouts or ("",), outputs)
+        DEFINITIONS.update(dict.fromkeys(types.split(), definition))
         return function
 
     return register

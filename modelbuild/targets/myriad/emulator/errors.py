@@ -1,11 +1,11 @@
 """The two reasons for which a blob is not run."""
 
-from modelbuild.api.errors import BuildError
+from modelbuild.api import errors
 
 
-class Damaged(BuildError):
+class Damaged(errors.BuildError):
     """The bytes are no blob, or they contradict themselves."""
 
 
-class Unsupported(BuildError):
+class Unsupported(errors.Unsupported):
     """A stage that the emulator does not know, or a form whose behaviour on the device is unknown."""

@@ -17,13 +17,10 @@ from modelbuild.targets.myriad.emulator import kernels, stages  # noqa: F401  (`
 from modelbuild.targets.myriad.emulator.call import DEFINITIONS, Call
 from modelbuild.targets.myriad.emulator.errors import Damaged, Unsupported
 from modelbuild.targets.myriad.emulator.memory import Memory
-from modelbuild.targets.myriad.emulator.reader import SHAPE_SUFFIX, Blob, BlobPort, Stage
+from modelbuild.targets.myriad.emulator.reader import DEVICE_MEMORY, SHAPE_SUFFIX, Blob, BlobPort, Stage
 
-DEVICE_MEMORY = 512 << 20
-"""The DRAM of a Myriad X, in an OAK or an NCS2."""
-
-Observer = Callable[[Stage, list[np.ndarray]], None]
-"""Is shown what a stage wrote, in the model's order of dimensions. It must copy what it keeps."""
+Observer = Callable[[Stage, Memory], None]
+"""Is called before or after each stage. It must copy what it keeps."""
 
 
 class Emulator:
@@ -48,7 +45,12 @@ class Emulator:
         self._memory = Memory(blob)
 
     def run(
-        self, inputs: Mapping[str, np.ndarray], *, rounding: bool = True, observer: Observer | None = None
+        self,
+        inputs: Mapping[str, np.ndarray],
+        *,
+        rounding: bool = True,
+        before: Observer | None = None,
+        after: Observer | None = None,
     ) -> dict[str, np.ndarray]:
         """The outputs by name. Inputs and outputs have the shapes of the blob's ports.
 
@@ -61,11 +63,12 @@ class Emulator:
             for port in self.blob.all_inputs:
                 self._feed(port, inputs, rounding)
             for stage, arguments in self._program:
-                call = Call(stage, memory, rounding)
                 with _naming(stage):
-                    DEFINITIONS[stage.type].function(call, *arguments)
-                if observer:
-                    observer(stage, [memory.view(out).transpose(out.planar_axes) for out in call.written])
+                    if before:
+                        before(stage, memory)
+                    DEFINITIONS[stage.type].function(Call(stage, memory, rounding), *arguments)
+                    if after:
+                        after(stage, memory)
             return {port.name: self._result(port, rounding) for port in self.blob.outputs}
 
     def _feed(self, port: BlobPort, inputs: Mapping[str, np.ndarray], rounding: bool) -> None:

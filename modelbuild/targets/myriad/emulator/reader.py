@@ -11,12 +11,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from modelbuild.api.port import Port
 from modelbuild.targets.myriad.emulator import stage_types
 from modelbuild.targets.myriad.emulator.buffers import ITEM_BYTES, NHWC, Buffer, Place, Region
 from modelbuild.targets.myriad.emulator.errors import Damaged, Unsupported
 
 MAGIC = 9709
 STAGE_END = 0x7F83FF19
+DEVICE_MEMORY = 512 << 20
+"""The DRAM of a Myriad X, in an OAK or an NCS2."""
 SLICE_BYTES = 128 << 10
 SHAPE_SUFFIX = "@shape"
 """An output of varying size has a companion with this ending, which DepthAI hides too."""
@@ -54,6 +57,10 @@ class BlobPort:
 
     name: str
     buffer: Buffer
+
+    @property
+    def port(self) -> Port:
+        return Port(self.name, self.buffer.dtype, list(self.buffer.shape))
 
     @property
     def is_interleaved(self) -> bool:
@@ -118,6 +125,18 @@ class Blob:
     @property
     def outputs(self) -> list[BlobPort]:
         return [port for port in self.all_outputs if SHAPE_SUFFIX not in port.name]
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """The header, but for the ports."""
+        return {
+            "version": self.version,
+            "stages": self.stage_count,
+            "shaves": self.shaves,
+            "cmx_slices": self.cmx_slices,
+            "interleaved": [port.name for port in self.inputs if port.is_interleaved],
+            "device_memory": self.device_memory,
+        }
 
     @property
     def device_memory(self) -> int:

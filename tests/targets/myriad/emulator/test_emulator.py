@@ -7,7 +7,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from modelbuild.targets.myriad.emulator import reader
+from modelbuild.targets.myriad.emulator import dataflow, reader
 from modelbuild.targets.myriad.emulator.call import DEFINITIONS
 from modelbuild.targets.myriad.emulator.errors import Damaged, Unsupported
 from modelbuild.targets.myriad.emulator.machine import Emulator
@@ -105,12 +105,20 @@ def test_tensors_are_fp16_unless_rounding_is_off(special):
     np.testing.assert_allclose(run(data, rounding=False)["y"][x < 1.2], x[x < 1.2], atol=2e-3)
 
 
-def test_an_observer_sees_each_stages_output(special):
-    data, seen = special["cancel"][1][True], []
-    outputs = run(data, observer=lambda stage, values: seen.append((stage.type, values[0].copy())))
-    assert seen[0][0] == "Exp"
-    np.testing.assert_allclose(seen[0][1], np.exp(inputs_of(reader.read(data))["x"]), rtol=1e-3)
-    np.testing.assert_array_equal(seen[-1][1], outputs["y"])
+def test_a_trace_has_each_stages_output(special):
+    blob = reader.read(special["cancel"][1][True])
+    trace = dataflow.trace(Emulator(blob), inputs_of(blob))
+    x, first, *_ = trace.activations
+    assert (first.name, first.op, first.sources) == ("stage0", "Exp", [x])
+    np.testing.assert_allclose(first.data, np.exp(x.data), rtol=1e-3)
+    np.testing.assert_array_equal(trace.outputs[0].data, run(blob.data)["y"])
+
+
+def test_a_trace_leads_from_the_inputs_to_every_output(graph):
+    for blob in map(reader.read, graph[1].values()):
+        trace = dataflow.trace(Emulator(blob), inputs_of(blob))
+        assert all(output.varies for output in trace.outputs)
+        assert all(node.outputs for node in dataflow.nodes(blob))
 
 
 def test_memory_that_no_stage_wrote_is_nan_in_every_run(compiled):
@@ -181,7 +189,10 @@ def fuzz(compiled, seed, count):
                 words[at] = options[random.integers(len(options))] % (1 << 32)
             try:
                 changed = reader.read(words.tobytes())
-                Emulator(changed).run({port.name: np.ones(port.buffer.shape) for port in changed.all_inputs})
+                dataflow.nodes(changed)
+                dataflow.trace(
+                    Emulator(changed), {port.name: np.ones(port.buffer.shape) for port in changed.all_inputs}
+                )
                 ran += 1
             except (Damaged, Unsupported):
                 pass

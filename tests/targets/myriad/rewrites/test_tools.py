@@ -9,7 +9,8 @@ from modelbuild.check.verify import compare, seeded
 from modelbuild.engine.toolchains.catalog import Toolchain
 from modelbuild.engine.toolchains.invoke import invoke
 from modelbuild.graph import files
-from modelbuild.targets.myriad import blob, ir10
+from modelbuild.targets.myriad import ir10
+from modelbuild.targets.myriad.emulator import reader
 from modelbuild.targets.myriad.legalize import legalize
 from modelbuild.targets.myriad.network import TOOLCHAIN, prepare
 from modelbuild.targets.openvino.model import IrModel
@@ -100,4 +101,4 @@ def test_model_optimizer_converts_it_rightly(case, parse, networks, optimized, j
     }.items(),
 )
 def test_the_rewritten_form_takes_few_stages(name, stages, compiled, job):
-    assert blob.read((job.out / f"{name}.blob").read_bytes()).stages <= stages
+    assert reader.read((job.out / f"{name}.blob").read_bytes()).stage_count <= stages

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from modelbuild.targets.myriad.emulator import kernels
-from modelbuild.targets.myriad.emulator.call import Call, affordable, choice, known, same_shape, stage
+from modelbuild.targets.myriad.emulator.call import LAST, Call, affordable, choice, known, same_shape, stage
 
 
 def _suppress(boxes: np.ndarray, candidates: np.ndarray, overlap: float, most: int) -> list[int]:
@@ -30,7 +30,7 @@ def _corners(centres: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return np.concatenate([centres - sizes / 2, centres + sizes / 2], axis=-1)
 
 
-@stage("StaticShapeNMS", "hhihhii[bh]?", "ii")
+@stage("StaticShapeNMS", "hhihhii[bh]?", "ii", outputs=slice(5, 7))
 def non_max_suppression(call: Call, has_centres: int, _uses_dram: int) -> None:
     """As in ONNX. After its five inputs come the rows of batch, class and box, and their shape."""
     boxes, scores = call.planar(0), call.planar(1)
@@ -69,7 +69,7 @@ class _Detector(NamedTuple):
     is_refined: int
 
 
-@stage("DetectionOutput", "hhh(hh)?h[bh]", "iiifiiifiiiiiiiiifi")
+@stage("DetectionOutput", "hhh(hh)?h[bh]", "iiifiiifiiiiiiiiifi", outputs=slice(-2, -1))
 def detection_output(call: Call, *words: float) -> None:
     """Caffe's layer, from offsets, scores and priors to rows of image, class, score and box.
 
@@ -119,7 +119,7 @@ def _detect(boxes: np.ndarray, scores: np.ndarray, settings: _Detector) -> list[
     return sorted(found[: settings.keep_top_k], key=lambda pair: pair[0])
 
 
-@stage("ROIAlign", "hh|hhih", "IIIfII")
+@stage("ROIAlign", "hh|hhih", "IIIfII", outputs=LAST)
 def roi_align(call: Call, width: int, height: int, samples: int, scale: float, mode: int, step: int) -> None:
     """The buffers are the image, the regions, their batch indices, and the output.
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from modelbuild.targets.myriad.emulator import stage_types
-from modelbuild.targets.myriad.emulator.call import Call, known, same_shape, stage
+from modelbuild.targets.myriad.emulator.call import LAST, Call, known, same_shape, stage
 from modelbuild.targets.myriad.emulator.stages.activation import leaky
 
 
@@ -78,7 +78,7 @@ def _operand(call: Call, index: int) -> np.ndarray:
     return by_storage
 
 
-@stage("GEMM", "hhhh?", "ffiii")
+@stage("GEMM", "hhhh?", "ffiii", outputs=LAST)
 def gemm(call: Call, alpha: float, beta: float, has_c: int, transpose_a: int, transpose_b: int) -> None:
     """The buffers are A, B, perhaps C, and the output."""
     known(has_c == len(call.buffers) - 3, "a third input that its parameters do not announce")

@@ -26,7 +26,7 @@ def reduce(call: Call, _keeps_dimensions: int) -> None:
     call.write_planar(1, result.transpose(call.buffers[0].planar_axes).reshape(call.planar(1).shape))
 
 
-@stage("TopK", "hi(hi|h|i)", "iiiii")
+@stage("TopK", "hi(hi|h|i)", "iiiii", outputs=slice(2, None))
 def top_k(call: Call, axis: int, mode: int, order: int, has_values: int, has_indices: int) -> None:
     """The buffers are the input, k, and the outputs. Of equal values the first wins, by assumption."""
     known(has_values + has_indices == len(call.buffers) - 2, "outputs that its parameters do not announce")
