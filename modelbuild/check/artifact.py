@@ -14,6 +14,7 @@ from modelbuild.api.model import Model, Tensors
 from modelbuild.api.port import Port
 from modelbuild.api.step import Job, Output, Result, Step
 from modelbuild.api.target import Artifact, Target, Upstream
+from modelbuild.api.trace import Grid
 from modelbuild.check.diff.explain import first_divergence
 from modelbuild.check.int8 import held_back, quality
 from modelbuild.check.verify import compare, half_weights, samples
@@ -108,11 +109,17 @@ def _open(artifact: dict[str, str], folder: Path) -> Model:
 
 def _ports(model: Model) -> dict[str, Any]:
     def plain(port: Port) -> dict[str, Any]:
-        grid = model.grids.get(port.name)
-        steps = {"scale": grid.scale.item(), "zero_point": int(grid.zero_point.item())} if grid else {}
+        steps = _steps(grid) if (grid := model.grids.get(port.name)) else {}
         return asdict(Port(port.name, port.dtype, port.shape)) | steps
 
     return {"inputs": list(map(plain, model.inputs)), "outputs": list(map(plain, model.outputs))}
+
+
+def _steps(grid: Grid) -> dict[str, Any]:
+    """Two numbers, or two lists with one for each index along `axis`."""
+    scale, zero_point = np.broadcast_arrays(grid.scale, grid.zero_point.astype(int))
+    axis = {"axis": int(np.argmax(scale.shape))} if scale.size > 1 else {}
+    return {"scale": scale.squeeze().tolist(), "zero_point": zero_point.squeeze().tolist(), **axis}
 
 
 def _verify(model: Model, artifact: dict[str, Any], job: Job) -> Result:

@@ -14,6 +14,7 @@ from modelbuild.api.errors import listed
 from modelbuild.api.model import Model
 from modelbuild.api.step import Job, Output, Result
 from modelbuild.api.target import Upstream
+from modelbuild.check.artifact import runner
 from modelbuild.check.diff import explain
 from modelbuild.check.int8 import held_back, quality
 from modelbuild.check.verify import samples
@@ -75,7 +76,7 @@ def deliver(
     for (choice, kept), variant in itertools.product(choices(layers), ways):
         (folder := job.scratch / f"int8-{len(tried)}").mkdir()
         model = ways[variant](kept, folder)
-        measured = quality.measure(model.artifact.run, grading)
+        measured = quality.measure(runner(model.artifact), grading)
         tried.append(_Attempt([words for words in (choice, variant) if words], model, measured))
         if not measured.failure(floor) and not measured.weak(floor):
             break

@@ -48,13 +48,21 @@ def _inputs(manifest: dict[str, Any], target: dict[str, Any]) -> list[str]:
     images = pictures(manifest)
     lines = ["import numpy as np", *(["from PIL import Image"] if images else []), "", "inputs = {}"]
     for port in target["inputs"]:
-        if (picture := images.get(port["name"])) and len(port["shape"] or ()) == 4:
-            lines += _image(
-                port, replace(picture, **{key: port[key] for key in ("color", "layout") if key in port})
-            )
+        real = port | {"dtype": "float32"} if "scale" in port else port
+        if (picture := images.get(port["name"])) and len(port["shape"] or ()) in (3, 4):
+            own = {key: port[key] for key in ("color", "layout", "range") if port.get(key)}
+            lines += _image(real, replace(picture, **own))
         else:
-            lines.append(_tensor(port))
+            lines.append(_tensor(real))
+        if "scale" in port:
+            lines.append(_quantized(port))
     return lines
+
+
+def _quantized(port: dict[str, Any]) -> str:
+    value, low = f"inputs[{port['name']!r}]", -128 if port["dtype"] == "int8" else 0
+    steps = f"np.rint({value} / {port['scale']!r}) + {port['zero_point']}"
+    return f"{value} = np.clip({steps}, {low}, {low + 255}).astype({port['dtype']!r})"
 
 
 def _tensor(port: dict[str, Any]) -> str:
@@ -66,7 +74,7 @@ def _tensor(port: dict[str, Any]) -> str:
 
 
 def _image(port: dict[str, Any], picture: Picture) -> list[str]:
-    dims = dict(zip(picture.layout, port["shape"], strict=True))
+    dims = dict(zip(picture.layout[-len(port["shape"]) :], port["shape"], strict=True))
     is_float = port["dtype"].startswith("float")
     black, white = picture.range if is_float else BYTES
     # Mode F keeps the values of a 16-bit image, which need no scaling to a range past 255.
@@ -85,5 +93,7 @@ def _image(port: dict[str, Any], picture: Picture) -> list[str]:
         lines.append("pixels = pixels[..., ::-1]  # BGR")
     if picture.layout == "NCHW":
         lines.append("pixels = pixels.transpose(2, 0, 1)  # planar")
+    if "N" not in dims:
+        return [*lines, f"inputs[{port['name']!r}] = pixels"]
     batch = f" * {dims['N']}" if isinstance(dims["N"], int) and dims["N"] > 1 else ""
     return [*lines, f"inputs[{port['name']!r}] = np.array([pixels]{batch})"]

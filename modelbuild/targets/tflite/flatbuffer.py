@@ -10,6 +10,8 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.tools import flatbuffer_utils
 
+from modelbuild.targets.tflite import versions
+
 OPERATORS = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 DTYPES = {code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()}
 ABSENT = -1
@@ -42,6 +44,24 @@ class Flatbuffer:
 
     def dtype(self, index: int) -> str:
         return DTYPES[self.tensors[index].type]
+
+    def shape(self, index: int) -> list[int]:
+        shape = self.tensors[index].shape
+        return [] if shape is None else list(map(int, shape))
+
+    def is_quantized(self, index: int) -> bool:
+        parameters = self.tensors[index].quantization
+        return parameters is not None and parameters.scale is not None and len(parameters.scale) > 0
+
+    def steps(self, index: int) -> tuple[float, int]:
+        """The scale and the zero point of a tensor that has one of each."""
+        parameters = self.tensors[index].quantization
+        return float(parameters.scale[0]), int(parameters.zeroPoint[0])
+
+    def set_steps(self, index: int, steps: tuple[float, int], dtype: str = "int8") -> None:
+        tensor = self.tensors[index]
+        tensor.type = getattr(schema.TensorType, dtype.upper())
+        tensor.quantization = schema.QuantizationParametersT(scale=[steps[0]], zeroPoint=[steps[1]])
 
     def is_constant(self, index: int) -> bool:
         data = self.model.buffers[self.tensors[index].buffer].data
@@ -86,6 +106,14 @@ class Flatbuffer:
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, type(options).__name__[:-1])
         return operator
 
+    def drop_unread_operators(self) -> None:
+        read, kept = set(self.graph.outputs), []
+        for operator in reversed(self.graph.operators):
+            if not read.isdisjoint(operator.outputs):
+                kept.append(operator)
+                read.update(operator.inputs)
+        self.graph.operators = kept[::-1]
+
     def make_names_unique(self) -> None:
         """Converters know tensors by name. Inputs and outputs have first claim to theirs."""
         ports = [self.tensors[index] for index in (*self.graph.inputs, *self.graph.outputs)]
@@ -102,6 +130,7 @@ class Flatbuffer:
         The quantizer puts weights behind it, where older runtimes do not look.
         """
         self._drop_unused_tensors()
+        self._stamp_versions()
         model = self.model
         operators = [operator for graph in model.subgraphs for operator in graph.operators or []]
         model.operatorCodes = _compact(model.operatorCodes, operators, "opcodeIndex")
@@ -114,6 +143,19 @@ class Flatbuffer:
         builder = _AlignedBuilder()
         builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
         return bytes(builder.Output())
+
+    def _stamp_versions(self) -> None:
+        for graph in self.model.subgraphs:
+            for operator in graph.operators or []:
+                inputs, outputs = (
+                    [graph.tensors[index] for index in indices if index != ABSENT]
+                    for indices in (operator.inputs or [], operator.outputs)
+                )
+                needed = versions.version(
+                    self.kind(operator), operator.builtinOptions, inputs, outputs, DTYPES
+                )
+                code = self.model.operatorCodes[operator.opcodeIndex]
+                code.version = max(code.version, needed)
 
     def _drop_unused_tensors(self) -> None:
         graph = self.graph

@@ -57,6 +57,26 @@ def _reshape(file: Flatbuffer, source: int, result: int, shape: list[int]) -> An
     return file.operator("RESHAPE", [source, constant], [result])
 
 
+def relabelled(file: Flatbuffer, index: int) -> int:
+    """A copy of a tensor's integers, with no scale."""
+    copy = file.add_like(index, f"{file.name(index)}/integers")
+    file.graph.operators.append(_reshape(file, index, copy, file.shape(index)))
+    return copy
+
+
+def unsigned(file: Flatbuffer, index: int, is_input: bool) -> int:
+    """A uint8 port that holds the same numbers as an INT8 one. Any other port stays as it is."""
+    if not file.is_quantized(index) or file.dtype(index) != "int8":
+        return index
+    port, (scale, zero_point) = file.add_like(index, file.name(index)), file.steps(index)
+    file.set_steps(port, (scale, zero_point + 128), "uint8")
+    if is_input:
+        file.graph.operators.insert(0, file.operator("QUANTIZE", [port], [index]))
+    else:
+        file.graph.operators.append(file.operator("QUANTIZE", [index], [port]))
+    return port
+
+
 def name(file: Flatbuffer, inputs: Sequence[Port], outputs: Sequence[Port]) -> None:
     """Name the ports by position, in the graph and in its signature."""
     from ai_edge_litert.schema_py_generated import SignatureDefT, TensorMapT

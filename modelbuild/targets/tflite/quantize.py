@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from modelbuild.api.errors import BuildError, require
+from modelbuild.api.errors import BuildError, listed, require
 from modelbuild.api.lazy import np
 from modelbuild.api.step import Job, Result
 from modelbuild.check.int8 import ranges, search
 from modelbuild.check.int8.search import Layer, Quantized
 from modelbuild.check.verify.samples import Tensors
 from modelbuild.graph.float16 import LARGEST
-from modelbuild.targets.tflite import activations, litert, ports
+from modelbuild.targets.tflite import activations, integer, joined_outputs, litert, micro, ports
 from modelbuild.targets.tflite.convert import MODEL
 from modelbuild.targets.tflite.model import TfliteModel
 
@@ -72,6 +74,52 @@ def int8(job: Job) -> Result:
         return Quantized(TfliteModel(path), in_float)
 
     return search.deliver(job, list(layers.values()), quantize)
+
+
+def all_int8(job: Job) -> Result:
+    """As `int8`, but with no float tensor at all, and in the operators that TFLite Micro has."""
+    require("ai_edge_quantizer", "tflite")
+    from modelbuild.targets.tflite.flatbuffer import Flatbuffer
+
+    io, for_npu = job.options["io"], job.options["for_npu"]
+    file = Flatbuffer(litert.read(job.inputs["float"] / MODEL))
+    micro.simplify(file)
+    file.make_names_unique()
+    content = file.content()
+    file, interpreter = Flatbuffer(content), litert.Interpreter(content, keep_all=True)
+    measured = _ranges(file, interpreter, job) | integer.byte_ranges(file)
+    micro.fix_shapes(file, {detail["index"]: detail["shape"].tolist() for detail in interpreter.details()})
+    content = file.content()
+
+    def quantize(kept: list[Layer], folder: Path, by_parts: bool = False) -> Quantized:
+        source = Flatbuffer(content)
+        joins = joined_outputs.split(source) if by_parts else []
+        for operator in source.graph.operators:
+            if source.kind(operator) == "TRANSPOSE" and (name := source.name(operator.inputs[0])) in measured:
+                measured.setdefault(source.name(operator.outputs[0]), measured[name])
+        result = Flatbuffer(_quantized(source.content(), measured, kept))
+        integer.Integers(result, measured).run()
+        micro.replace_missing(result, for_npu)
+        if by_parts:
+            joined_outputs.join(result, joins, io)
+        if io == "uint8":
+            graph = result.graph
+            graph.inputs = [ports.unsigned(result, index, is_input=True) for index in graph.inputs]
+            graph.outputs = [ports.unsigned(result, index, is_input=False) for index in graph.outputs]
+        ports.name(result, interpreter.inputs, interpreter.outputs)
+        (path := folder / MODEL).write_bytes(result.content())
+        return Quantized(TfliteModel(path), [])
+
+    variants = {}
+    if any(count > 1 for count, _ in joined_outputs.split(Flatbuffer(content))):
+        words = "a concatenated output has a scale and a zero point for each index on that axis"
+        variants[words] = functools.partial(quantize, by_parts=True)
+    # The search leaves in float only what lies around heavy layers.
+    layers = [replace(_layer(file, operator), heavy=False) for operator in file.graph.operators]
+    result = search.deliver(job, layers, quantize, variants)
+    if missing := micro.missing(Flatbuffer(litert.read(job.out / MODEL)), for_npu):
+        result.warnings.append(f"TFLite Micro has no INT8 kernel for these operators: {listed(missing)}.")
+    return result
 
 
 def _computing(file: Flatbuffer) -> list[Any]:

@@ -15,7 +15,6 @@ from modelbuild.engine import plugins
 from modelbuild.graph import files, interface
 from modelbuild.graph.run import Session
 from modelbuild.recipe import targets
-from modelbuild.targets.tflite.target import TfliteTarget
 
 UPSTREAM = Upstream("net", Output("model"), Output("reference"), {}, None, Output("calibration"))
 
@@ -61,12 +60,14 @@ class Network:
             folders[step.name] = built.folder
         return built
 
+    def target(self, kind, **options):
+        return self.build(targets.plan(kind, plugins.load("targets", kind)(**options), UPSTREAM).steps)
+
     def tflite(self, **options):
-        return self.build(targets.plan("tflite", TfliteTarget(**options), UPSTREAM).steps)
+        return self.target("tflite", **options)
 
     def int8(self, target, min_snr=None):
-        options = plugins.load("targets", target)(precision="int8", min_snr=min_snr)
-        return self.build(targets.plan(target, options, UPSTREAM).steps)
+        return self.target(target, precision="int8", min_snr=min_snr)
 
 
 @pytest.fixture
