@@ -95,12 +95,12 @@ def _share(a: Input, b: Input, place_b: int) -> Shared:
 
 
 def _laid_out(value: np.ndarray, port: Port) -> np.ndarray:
-    """With a batch, and its channels first or last."""
+    """With or without a batch, and its channels first or last."""
     batched = value[None] if port.shape is not None and value.ndim == len(port.shape) - 1 else value
     layouts = [batched]
     if batched.ndim > 2:
         layouts += [np.moveaxis(batched, 1, -1), np.moveaxis(batched, -1, 1)]
-    for layout in layouts:
+    for layout in layouts + [each[0] for each in layouts if each.shape[:1] == (1,)]:
         if Sample({port.name: layout}).fits([replace(port, dtype=layout.dtype.name)]):
             return layout
     raise BuildError(f"an input of the shape {list(value.shape)} does not fit {port}. One input serves both.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,8 @@ def _image(path: Path, port: Port, feed: Mapping[str, Any]) -> np.ndarray:
     from PIL import Image
 
     shape = port.shape or []
+    if len(shape) == 3 and {shape[0], shape[2]} & {1, 3} and (feed.get("color") or 3 in shape):
+        return _image(path, replace(port, shape=[1, *shape]), feed)[0]  # ncnn has no batch axis
     is_interleaved = shape[1:2] not in ([1], [3]) and shape[3:] in ([1], [3])
     layout = feed.get("layout") or ("NHWC" if is_interleaved else "NCHW")
     dims = dict(zip(layout, shape, strict=False))

@@ -24,8 +24,9 @@ def summary(model: Description) -> Iterator[str]:
         )
     yield from _rows("inputs", map(tensor, model.inputs))
     yield from _rows("outputs", map(tensor, model.outputs))
-    if model.nodes is not None:
+    if model.parameters is not None:
         yield from _rows("parameters", [f"{model.parameters:,}"])
+    if model.nodes is not None:
         yield from _rows("nodes", [f"{len(model.nodes):,}"])
         width = len(str(max(found["operators"].values(), default=0)))
         yield from _rows("operators", (f"{count:>{width}} {op}" for op, count in found["operators"].items()))

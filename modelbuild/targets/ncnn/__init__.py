@@ -1,0 +1,1 @@
+"""ncnn, for Raspberry Pi and Android."""

@@ -1,0 +1,79 @@
+"""Arithmetic in the forms that pnnx knows."""
+
+from __future__ import annotations
+
+import functools
+
+from modelbuild.api.lazy import np
+from modelbuild.graph.nodes import Node
+from modelbuild.graph.rewriter import Results, Rewriter, rewrite
+
+
+@rewrite("Max", "Min")
+def pairwise(node: Node, b: Rewriter) -> Results:
+    """Max and Min take two operands at a time."""
+    return None if len(node.inputs) == 2 else functools.reduce(functools.partial(b.op, node.op), node.inputs)
+
+
+@rewrite("Clip")
+def clip(node: Node, b: Rewriter) -> Results:
+    """A Clip with a computed or a missing bound becomes Max and Min."""
+    x, low, high = node.inputs[0], node.input(1), node.input(2)
+    if low and high and low.is_constant and high.is_constant and low.scalar <= high.scalar:
+        return None
+    x = b.op("Max", x, low) if low else x
+    return b.op("Min", x, high) if high else x
+
+
+@rewrite("Gemm")
+def gemm(node: Node, b: Rewriter) -> Results:
+    """A Gemm becomes MatMul and Add, which pnnx fuses again."""
+    left, right = (
+        b.transpose(x, [1, 0]) if node[flag] else x
+        for x, flag in zip(node.inputs, ("transA", "transB"), strict=False)
+    )
+    y = b.op("MatMul", left, right)
+    y = y if node["alpha"] == 1 else y * node["alpha"]
+    if not (bias := node.input(2)):
+        return y
+    return y + (bias if node["beta"] == 1 else bias * node["beta"])
+
+
+@rewrite("BatchNormalization", "InstanceNormalization")
+def channel_norm(node: Node, b: Rewriter) -> Results:
+    """A batch or instance norm of anything but one image, or with computed parameters, is spelt out."""
+    x, parameters = node.inputs[0], node.inputs[1:]
+    if len(node.outputs) > 1 or node["training_mode"]:
+        return None
+    is_constant = all(each.is_constant for each in parameters)
+    if x.shape[0] == 1 and is_constant and (x.rank == 4 or (x.producer("Conv") and len(parameters) == 4)):
+        return None
+    scale, bias, *moments = (b.reshape(each, [-1] + [1] * (x.rank - 2)) for each in parameters)
+    if moments:
+        gain = scale / b.op("Sqrt", moments[1] + node["epsilon"])
+        return x * gain + (bias - moments[0] * gain)
+    rows = b.reshape(x, [1, x.shape[0] * x.shape[1], -1])
+    width = rows.shape[-1]
+    if x.shape[0] == 1 and is_constant:
+        return b.reshape(b.like(node, b.reshape(x, [1, -1, 1, width]), *parameters), x.shape)
+    normal = b.op("LayerNormalization", rows, np.ones(width), np.zeros(width), epsilon=node["epsilon"])
+    return b.reshape(normal, x.shape) * scale + bias
+
+
+@rewrite("ReduceMax", "ReduceMin", "ReduceProd", "ReduceSum")
+def reduction(node: Node, b: Rewriter) -> Results:
+    """A sum over one axis becomes a mean, since pnnx loses that axis; the others take one axis at a time."""
+    x, axes = node.inputs[0], node.axes
+    if node.op == "ReduceSum" and len(axes) == 1:
+        return b.op("ReduceMean", x, axes=axes, keepdims=node["keepdims"]) * x.shape[axes[0]]
+    if node.op == "ReduceSum" or len(axes) == 1:
+        return None
+    for axis in axes:
+        x = b.op(node.op, x, axes=[axis])
+    return b.reshape(x, node.outputs[0].shape)
+
+
+@rewrite("Add", "Mul", cleanup=True)
+def constant_last(node: Node, b: Rewriter) -> Results:
+    """A constant operand comes second, which is where pnnx looks for a bias to fuse."""
+    return b.like(node, *node.inputs[::-1]) if node.inputs[0].is_constant else None
