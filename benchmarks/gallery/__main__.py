@@ -1,66 +1,54 @@
-"""Builds the gallery, with and without legalisation, and writes the table in docs/gallery.md.
+"""Builds networks for targets, and writes the table in docs/gallery.md.
 
-    python benchmarks/gallery [GLOB]... [--project FOLDER]
+    python -m benchmarks.gallery [NETWORK]... [--target NAME]... [--stock] [--again failed|all] [--page]
 
-It needs timm and torchvision. A second run goes on where the first stopped: delete the project to start anew.
+Each outcome is a file in WORK/results: a run goes on where another stopped, and runs can share a folder.
+Exporting a network, which is done once, needs timm, torchvision and transformers.
 """
 
 import argparse
 import fnmatch
+import itertools
 import json
-import subprocess
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-import measure
-import table
-import yaml
-from catalog import EXPORTERS, NETWORKS, Network
-
-HERE = Path(__file__).parent
-STOCK_SECONDS = 60
-TORCHSCRIPT_OPSET = 14
-"""The stock tools' best chance: the first opset in which torch writes attention, and has no LayerNorm."""
+from benchmarks.gallery import outcomes, table
+from benchmarks.gallery.catalog import NETWORKS, STOCK, TARGETS, Network
 
 
-def recipes(network: Network) -> Iterator[tuple[str, dict[str, Any]]]:
-    """For each exporter, modelbuild's recipe, then the stock tools', whose export is by then stored."""
-    shape = list(network.shape)
-    arguments = {"library": network.library, "name": network.name, "shape": shape}
-    for exporter in EXPORTERS:
-        opset = {"opset": TORCHSCRIPT_OPSET} if exporter == "torchscript" else {}
-        model = {
-            "source": {"torch": {"factory": "networks.py:build", "args": arguments}},
-            "export": {"exporter": exporter, **opset, "inputs": {"image": {"shape": list(shape)}}},
-        }
-        name = f"{network.name}-{exporter}"
-        yield name, model | {"targets": {"myriad": {}}}
-        stock = {
-            "surgery": ["simplify"],
-            "targets": {"myriad": {"legalize": False, "timeout": STOCK_SECONDS}},
-        }
-        yield f"{name}-stock", model | stock
+def exported(network: Network, work: Path) -> Path:
+    if not (path := work / f"{network.name}.onnx").exists():
+        from benchmarks.gallery.export import export
+
+        export(network, path)
+    return path
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("globs", nargs="*", default=["*"], metavar="GLOB", help="recipes, such as 'swin*'")
-    parser.add_argument("--project", type=Path, default=HERE / "work", help="where to build")
+    parser.add_argument(
+        "networks", nargs="*", default=["*"], metavar="NETWORK", help="globs, such as 'swin*'"
+    )
+    parser.add_argument("--target", action="append", choices=TARGETS)
+    parser.add_argument("--stock", action="store_true", help="call the vendor's converter, not modelbuild")
+    parser.add_argument("--again", choices=["failed", "all"], help="repeat what has an outcome already")
+    parser.add_argument("--page", action="store_true", help="only write the table, from the outcomes so far")
+    parser.add_argument("--work", type=Path, default=Path(__file__).with_name("work"))
     options = parser.parse_args()
-    project, records = options.project, options.project / "results"
-    if not project.exists():
-        subprocess.run([measure.PROGRAMS / "modelbuild", "init", project], check=True)
-    records.mkdir(exist_ok=True)
-    for file in ("networks.py", "own_networks.py"):
-        (project / "recipes" / file).write_bytes((HERE / file).read_bytes())
-    for name, recipe in (pair for network in NETWORKS for pair in recipes(network)):
-        record = records / f"{name}.json"
-        if not record.exists() and any(fnmatch.fnmatch(name, glob) for glob in options.globs):
-            (project / "recipes" / f"{name}.yaml").write_text(yaml.safe_dump(recipe, sort_keys=False))
-            record.write_text(json.dumps(measure.build(project, name)))
-            print(name, record.read_text(), flush=True)
-    table.write({record.stem: json.loads(record.read_text()) for record in records.iterdir()})
+    (results := options.work.absolute() / "results").mkdir(parents=True, exist_ok=True)
+    if options.page:
+        table.write({path.stem: json.loads(path.read_bytes()) for path in results.iterdir()})
+        return
+    networks = [each for each in NETWORKS if any(fnmatch.fnmatch(each.name, g) for g in options.networks)]
+    targets = [name for name in options.target or TARGETS if name in STOCK or not options.stock]
+    for network, target in itertools.product(networks, targets):
+        record = results / f"{network.name}.{target}{'.stock' * options.stock}.json"
+        old = json.loads(record.read_bytes())["outcome"] if record.exists() else None
+        if old is None or options.again == "all" or (options.again and old != outcomes.BUILT):
+            attempt = outcomes.stock if options.stock else outcomes.build
+            found = attempt(exported(network, results.parent), target)
+            record.write_text(json.dumps(found))
+            print(record.stem, *found.values(), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,14 +1,20 @@
 """The gallery's factory: a public architecture, or one of ours, with seeded weights.
 
 Fresh weights hide faults: biases and position tables are zero, and layer scales switch whole blocks
-off. So each parameter that starts flat is given noise, and batch norms are settled on seeded inputs.
+off. So each parameter that starts flat or near zero is given noise, and batch norms are settled on
+seeded inputs.
 """
 
-import own_networks
 import timm
 import torch
 import torchvision
 from torch import nn
+
+from benchmarks.gallery import own_networks, transformer_networks
+from benchmarks.gallery.catalog import Network
+
+NEAR_ZERO = 1e-3
+CLASSES = 10
 
 
 class Segmenter(nn.Module):
@@ -33,35 +39,51 @@ class Detector(nn.Module):
         return tuple(self.head(list(self.backbone(image).values())).values())
 
 
-def build(library: str, name: str, shape: list[int]) -> nn.Module:
+class Flow(nn.Module):
+    """RAFT's estimate after two updates."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
+        return self.model(first, second, num_flow_updates=2)[-1]
+
+
+@torch.no_grad()
+def build(network: Network) -> nn.Module:
     torch.manual_seed(0)
-    model = _create(library, name)
-    with torch.no_grad():
-        for parameter in model.parameters():
-            if parameter.min() == parameter.max():
-                parameter.add_(torch.randn_like(parameter), alpha=0.05)
-        model.eval()
-        for module in model.modules():
-            if isinstance(module, nn.modules.batchnorm._BatchNorm):
-                module.momentum = None
-                module.train()
-        model(torch.randn(4, *shape[1:]))
-        for module in model.modules():
-            if isinstance(module, nn.modules.batchnorm._BatchNorm):
-                # Four samples of a 1x1 map can give a variance near zero, which no trained network has.
-                module.running_var.clamp_(min=0.5 * module.running_var.mean())
+    model = _create(network).eval()
+    for parameter in () if network.zeros else model.parameters():
+        if parameter.abs().max() < NEAR_ZERO:
+            parameter.normal_(0, 0.1)
+        elif parameter.min() == parameter.max():
+            parameter.add_(torch.randn_like(parameter), alpha=0.05)
+    norms = [module for module in model.modules() if isinstance(module, nn.modules.batchnorm._BatchNorm)]
+    for norm in norms:
+        norm.momentum = None
+        norm.train()
+    model(*(torch.randn(4, *shape[1:]) for shape in network.shapes))
+    for norm in norms:
+        # Four samples of a 1x1 map can give a variance near zero, which no trained network has.
+        norm.running_var.clamp_(min=0.5 * norm.running_var.mean())
     return model.eval()
 
 
-def _create(library: str, name: str) -> nn.Module:
-    match library:
+def _create(network: Network) -> nn.Module:
+    name, get = network.model, torchvision.models.get_model
+    match network.library:
         case "timm":
-            return timm.create_model(name)
+            return timm.create_model(name, num_classes=CLASSES, **network.options)
         case "torchvision":
-            return torchvision.models.get_model(name)
+            return get(name, num_classes=CLASSES)
         case "torchvision.segmentation":
-            return Segmenter(torchvision.models.get_model(name, weights_backbone=None))
+            return Segmenter(get(name, weights_backbone=None, num_classes=CLASSES))
         case "torchvision.detection":
-            return Detector(torchvision.models.get_model(name, weights_backbone=None))
+            return Detector(get(name, weights_backbone=None, num_classes=CLASSES))
+        case "torchvision.flow":
+            return Flow(get(name))
+        case "transformers":
+            return getattr(transformer_networks, name)()
         case _:
             return getattr(own_networks, name)()

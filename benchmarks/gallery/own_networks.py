@@ -3,6 +3,12 @@
 import torch
 from torch import nn
 from torch.nn import functional
+from torchvision.models import SwinTransformer
+
+
+def swin() -> nn.Module:
+    """torchvision's, with two stages. Its windows are padded and shifted."""
+    return SwinTransformer([4, 4], 24, [2, 2], [2, 4], [7, 7], num_classes=10)
 
 
 def _unit(inputs: int, outputs: int, stride: int = 1) -> nn.Module:
@@ -78,3 +84,21 @@ class SuperResolution(nn.Module):
         for block in self.blocks:
             features = features + block(features)
         return self.last(features) + functional.interpolate(image, scale_factor=3.0, mode="bicubic")
+
+
+class KeywordGru(nn.Module):
+    """A keyword spotter on raw audio: a learned filter bank, its log power, and a GRU."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.filters = nn.Conv1d(1, 64, 256, 160, bias=False)
+        self.context = nn.Sequential(
+            nn.Conv1d(32, 32, 3, padding=2, dilation=2), nn.BatchNorm1d(32), nn.ReLU()
+        )
+        self.gru = nn.GRU(32, 48, batch_first=True)
+        self.words = nn.Linear(48, 10)
+
+    def forward(self, audio: torch.Tensor) -> torch.Tensor:
+        real, imaginary = self.filters(audio[:, None]).chunk(2, 1)
+        features = self.context(torch.log(real**2 + imaginary**2 + 0.01))
+        return self.words(self.gru(features.transpose(1, 2))[0][:, -1]).softmax(-1)

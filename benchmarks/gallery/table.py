@@ -1,52 +1,39 @@
 """The table in docs/gallery.md."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from catalog import EXPORTERS, NETWORKS
+from benchmarks.gallery.catalog import NETWORKS, TARGETS
+from benchmarks.gallery.outcomes import BUILT
 
 PAGE = Path(__file__).parents[2] / "docs" / "gallery.md"
-COLUMNS = (
-    "Kind",
-    "Network",
-    "Exporter",
-    "Stock tools",
-    "Stages",
-    "Size, MB",
-    "Error",
-    "Time, s",
-    "CPU, s",
-    "Memory, GB",
-)
 
 
 def write(results: dict[str, dict[str, Any]]) -> None:
-    """Replace what stands between the page's two markers."""
-    lines, ours, stock = [_row(COLUMNS), _row(["---"] * 4 + ["--:"] * 6)], [], []
+    """Replace what stands between the page's two markers. What has not been run is left blank."""
+
+    def outcome(name: str) -> str:
+        return results.get(name, {}).get("outcome", "")
+
+    def count(column: str) -> str:
+        found = [each for network in NETWORKS if (each := outcome(f"{network.name}.{column}"))]
+        return f"{found.count(BUILT)}/{len(found)}" if found else ""
+
+    lines = [
+        _row(["Network", *TARGETS]),
+        _row(["---"] * (len(TARGETS) + 1)),
+        _row(["**modelbuild**", *map(count, TARGETS)]),
+        _row(["**stock converter**", *(count(f"{target}.stock") for target in TARGETS)]),
+    ]
     for network in NETWORKS:
-        for exporter in EXPORTERS:
-            name = f"{network.name}-{exporter}"
-            if name in results and f"{name}-stock" in results:
-                ours.append(results[name])
-                stock.append(results[f"{name}-stock"])
-                lines.append(_row([network.kind, network.name, exporter, *_cells(stock[-1], ours[-1])]))
-    built, by_stock = (sum("failure" not in result for result in column) for column in (ours, stock))
-    headline = (
-        f"Of {len(ours)} builds, modelbuild compiles and verifies {built}, and the stock tools {by_stock}."
-    )
-    block = "\n".join(["<!-- table -->", headline, "", *lines, "<!-- end of table -->"])
-    PAGE.write_text(re.sub(r"<!-- table -->.*<!-- end of table -->", block, PAGE.read_text(), flags=re.S))
+        cells = (outcome(f"{network.name}.{target}").replace(BUILT, "✓") for target in TARGETS)
+        lines.append(_row([f"{network.name} ({network.kind})", *cells]))
+    block = "\n".join(["<!-- table -->", *lines, "<!-- end of table -->"])
+    text = re.sub(r"<!-- table -->.*<!-- end of table -->", block, PAGE.read_text("utf-8"), flags=re.S)
+    PAGE.write_text(text, "utf-8")
 
 
-def _cells(stock: dict[str, Any], ours: dict[str, Any]) -> list[Any]:
-    if "failure" in ours:
-        blob = [ours["failure"], "", ""]
-    else:
-        blob = [ours["stages"], ours["megabytes"], f"{ours['error']:.0e}"]
-    cost = [ours["seconds"], ours["cpu_seconds"], ours["gigabytes"]]
-    return [stock.get("failure") or f"{stock['stages']} stages", *blob, *cost]
-
-
-def _row(cells: Any) -> str:
-    return f"| {' | '.join(map(str, cells))} |"
+def _row(cells: Iterable[str]) -> str:
+    return f"|{'|'.join(cells)}|"
