@@ -16,8 +16,13 @@ TYPICAL_ERROR = 2.0**-12
 """Of rounding to FP16, as a share of the value: half of the largest."""
 EXAGGERATION = 3
 
-NORMALISATION = ["Sqrt", "Add", "ReduceMean", "Pow", "Sub"]
-"""What a layer norm divides by, from the last node back."""
+NORMS = (
+    ["Sqrt", "Add", "ReduceMean", "Pow"],
+    ["Add", "Sqrt", "ReduceMean", "Pow"],
+    ["Max", "Sqrt", "ReduceSum", "Pow"],
+    ["Add", "Sqrt", "ReduceSum", "Pow"],
+)
+"""What a layer norm or an L2 norm divides by, from the last node back."""
 
 
 @dataclass
@@ -83,12 +88,12 @@ def _data_constants(graph: onnx.GraphProto, live: set[str], fused: set[str]) -> 
         for node in graph.node
         if node.op_type == "Constant" and node.attribute[0].HasField("t")
     }
-    # A Resize's other inputs are settings, which the compiler reads in float32.
+    # A Resize's or a Pad's other inputs are settings, which the compiler reads in float32.
     data = {
         name
         for node in graph.node
         if not live.isdisjoint(node.output)
-        for name in walk.reads(node)[: 1 if node.op_type in ("Resize", "Upsample") else None]
+        for name in walk.reads(node)[: 1 if node.op_type in ("Pad", "Resize", "Upsample") else None]
     }
     return {
         name: tensor
@@ -115,17 +120,19 @@ def _round_tensors(graph: onnx.GraphProto, names: set[str], found: Rounded) -> N
 
 
 def _inside_normalisations(graph: onnx.GraphProto) -> set[str]:
-    """The squares, the variance and the epsilon of each layer norm: the compiler fuses it into one stage."""
+    """The squares, the variance and the epsilon of each norm: the compiler fuses it into one stage."""
     makers = {name: node for node in graph.node for name in node.output}
     inside: set[str] = set()
     for division in (node for node in graph.node if node.op_type == "Div"):
         chain: list[onnx.NodeProto] = []
         name = division.input[1]
-        while name in makers and len(chain) < len(NORMALISATION):
+        while name in makers and len(chain) < len(NORMS[0]):
             chain.append(makers[name])
             name = makers[name].input[0] if makers[name].input else ""
-        if [node.op_type for node in chain] == NORMALISATION and chain[-1].output[0] == division.input[0]:
-            inside.update(name for node in chain[:-1] for name in (*node.output, *node.input[1:]))
+        ops = [node.op_type for node in chain]
+        is_centred = name in makers and makers[name].op_type == "Sub"
+        if ops in NORMS and name == division.input[0] and (is_centred or "ReduceSum" in ops):
+            inside.update(name for node in chain for name in (*node.output, *node.input[1:]))
     return inside
 
 

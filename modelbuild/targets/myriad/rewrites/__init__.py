@@ -2,6 +2,8 @@
 
 from modelbuild.graph.rewriter import declared_in
 from modelbuild.targets.myriad.rewrites import (
+    broadcasting,
+    convolution,
     defaults,
     infinity,
     layout,
@@ -23,4 +25,6 @@ LACKS = """
     MaxPool:indices PRelu:broadcast ReduceMax:integer ReduceMean:integer ReduceMin:integer ReduceSum:integer
     ScatterElements:reduction Split:empty Transpose:rank7
 """.split()  # noqa: SIM905
-REWRITES = declared_in(defaults, infinity, layout, linear, normalization, pad, pool, resize, types)
+REWRITES = declared_in(
+    broadcasting, convolution, defaults, infinity, layout, linear, normalization, pad, pool, resize, types
+)

@@ -10,8 +10,14 @@ from modelbuild.graph.rewriter import Results, Rewriter, rewrite
 
 @rewrite("LeakyRelu", any_shape=True)
 def leaky_relu(node: Node, b: Rewriter) -> Results:
-    """LeakyRelu's default slope is written out: Model Optimizer assumes another."""
-    return None if "alpha" in node.attrs else b.like(node, node.inputs[0], alpha=0.01)
+    """LeakyRelu's default slope is written out: Model Optimizer assumes another.
+
+    A slope beyond 0 to 1, which the compiler refuses, becomes a sum.
+    """
+    x, slope = node.inputs[0], node["alpha"]
+    if not 0 <= slope <= 1:
+        return b.op("Relu", x) - b.op("Relu", b.op("Neg", x)) * slope
+    return None if "alpha" in node.attrs else b.like(node, x, alpha=0.01)
 
 
 @rewrite("NonMaxSuppression", any_shape=True)
@@ -77,3 +83,9 @@ def swish_order(node: Node, b: Rewriter) -> Results:
         if product and product.inputs[0].is_constant
         else None
     )
+
+
+@rewrite("RoiAlign", any_shape=True)
+def sampling_ratio(node: Node, b: Rewriter) -> Results:
+    """RoiAlign's default sampling ratio of 0 is written out: the compiler assumes 1."""
+    return None if "sampling_ratio" in node.attrs else b.like(node, *node.inputs, sampling_ratio=0)

@@ -1,0 +1,50 @@
+"""Transposed convolutions."""
+
+from __future__ import annotations
+
+from modelbuild.api.lazy import np
+from modelbuild.graph.nodes import Node, Tensor
+from modelbuild.graph.rewriter import Results, Rewriter, rewrite
+
+LARGEST_KERNEL = 15
+"""Of the convolution engine."""
+
+
+@rewrite("ConvTranspose")
+def transposed_as_conv(node: Node, b: Rewriter) -> Results:
+    """A transposed convolution that the compiler gets wrong is a Conv on the input with zeros put between.
+
+    It ignores dilations, and mixes up the weights of groups. It also drops the activation after one that it
+    cannot move to the convolution engine: a depthwise one, or one with uneven pads or output padding.
+    Left alone: a kernel too large for that engine, as in bilinear upsampling, which would cost too much.
+    """
+    x, weights, shape = node.inputs[0], node.inputs[1].value, node.outputs[0].shape
+    if x.rank != 4 or weights is None:
+        return None
+    kernel, groups, pads = list(weights.shape[2:]), node["group"], node.attrs.get("pads", [0] * 4)
+    strides, dilations = (node.attrs.get(key, [1, 1]) for key in ("strides", "dilations"))
+    is_even = pads[:2] == pads[2:] and not any(node.attrs.get("output_padding", ()))
+    is_for_engine = groups == 1 and is_even and all(np.less(pads[:2], kernel))
+    has_stage = max(dilations) == 1 and (groups == 1 or groups == x.shape[1] == shape[1])
+    if has_stage and (is_for_engine or max(kernel) > LARGEST_KERNEL):
+        return None
+    x, widths = _spread(b, x, strides), {}
+    for axis, size, dilation, pad in zip((2, 3), kernel, dilations, pads, strict=False):
+        before = (size - 1) * dilation - pad
+        widths[axis] = (before, shape[axis] + pad - x.shape[axis])
+    blocks = weights.reshape(groups, -1, *weights.shape[1:]).swapaxes(1, 2)
+    flipped = blocks.reshape(shape[1], -1, *kernel)[:, :, ::-1, ::-1]
+    attributes = {"group": groups, "dilations": dilations, "kernel_shape": kernel}
+    return b.op("Conv", b.pad(x, widths), flipped, *node.inputs[2:], **attributes)
+
+
+def _spread(b: Rewriter, x: Tensor, strides: list[int]) -> Tensor:
+    """Each value is followed by stride - 1 zeros, on both axes."""
+    if max(strides) == 1:
+        return x
+    scales = np.array([1, 1, *strides], np.float32)
+    form = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    repeated = b.op("Resize", x, np.zeros(0, np.float32), scales, **form)
+    mask = np.zeros(repeated.shape[2:])
+    mask[:: strides[0], :: strides[1]] = 1
+    return repeated * mask
