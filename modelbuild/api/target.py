@@ -45,6 +45,8 @@ class Artifact:
     """What the compiler was given, which is run if `model` cannot be. By default, `Upstream.model`."""
     verified_by: str | None = field(default=None, kw_only=True)
     """A step of the target's that verifies in the core's place, and gives the fact `verified`."""
+    reproducible: bool = field(default=True, kw_only=True)
+    """False if the compiler's bytes vary. The lock file and `reproduce` then compare sizes and figures."""
 
 
 @dataclass(frozen=True)

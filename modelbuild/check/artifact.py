@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,8 @@ from modelbuild.graph.model import OnnxModel
 
 OWN = "verify"
 """The option, and the prefix of the inputs, that the check adds to the step."""
+GRAPH = f"{OWN}.graph"
+"""The input with the recipe's graph, which takes the samples. A step that verifies itself is given it."""
 
 
 def checked(step: Step, artifact: Artifact, target: Target, upstream: Upstream, graph: Output) -> Step:
@@ -65,14 +67,12 @@ def _plain(artifact: Artifact) -> dict[str, str]:
 def run(job: Job) -> Result:
     """The target's own function, then the check. The fact `target` is for the manifest's `targets`."""
     options = job.options[OWN]
-    own = replace(
-        job,
-        options={name: value for name, value in job.options.items() if name != OWN},
-        inputs={name: path for name, path in job.inputs.items() if not name.startswith(f"{OWN}.")},
-    )
+    own = replace(job, options={name: value for name, value in job.options.items() if name != OWN})
+    if "stand_in" in options:
+        own = replace(own, inputs={k: path for k, path in job.inputs.items() if not k.startswith(f"{OWN}.")})
     built: Result = pkgutil.resolve_name(options["function"])(own)
     model = _open(options["artifact"], job.out)
-    multiply_adds = cost.multiply_adds(job.inputs[f"{OWN}.graph"] / files.MODEL)
+    multiply_adds = cost.multiply_adds(job.inputs[GRAPH] / files.MODEL)
     target: dict[str, Any] = {"cost": {"multiply_adds": multiply_adds} if multiply_adds is not None else {}}
     if "stand_in" not in options:
         return replace(built, facts=built.facts | {"target": target | _ports(model)})
@@ -123,7 +123,7 @@ def _steps(grid: Grid) -> dict[str, Any]:
 
 
 def _verify(model: Model, artifact: dict[str, Any], job: Job) -> Result:
-    options, graph = job.options[OWN], job.inputs[f"{OWN}.graph"]
+    options, graph = job.options[OWN], job.inputs[GRAPH]
 
     def cases() -> Iterator[Sample]:
         reference, calibration = job.inputs[f"{OWN}.reference"], job.inputs.get(f"{OWN}.calibration")
@@ -132,30 +132,27 @@ def _verify(model: Model, artifact: dict[str, Any], job: Job) -> Result:
 
     if (first := next(cases(), None)) is None:
         raise BuildError(f"no sample fits {listed(map(str, model.inputs))}.", ("verify", "samples"))
-    what, run, precision = (
-        f"the {model.path.suffix} file",
-        runner(model, first.outputs),
-        artifact["precision"],
-    )
     model.run_with_defaults(fed(model, first.inputs))
-    with half_weights.advice(precision), first_divergence(graph, model):
-        if precision == "int8":
-            result = _verify_int8(run, cases(), first, what, options["min_snr"])
-        else:
-            result = compare.verify(
-                run, cases(), what, precision=precision, given=options["tolerance"], model=graph
-            )
+    what, run = f"the {model.path.suffix} file", runner(model, first.outputs)
+    with first_divergence(graph, model):
+        result = judge(run, cases, what, graph, options | {"precision": artifact["precision"]})
     ran_on = {"runtime": model.runtime} if model.runtime else {}
     return replace(result, verification=ran_on | result.verification)
 
 
-def _verify_int8(
-    run: Runner, cases: Iterable[Sample], first: Sample, what: str, min_snr: float | None
+def judge(
+    run: Runner, cases: Callable[[], Iterator[Sample]], what: str, graph: Path, options: Mapping[str, Any]
 ) -> Result:
-    floor = quality.FLOOR if min_snr is None else min_snr
-    measured = quality.measure(run, cases)
+    """Compares by the measure that fits `options`, which has a `precision`, a `tolerance` and a `min_snr`."""
+    if (precision := options["precision"]) != "int8":
+        with half_weights.advice(precision, graph):
+            return compare.verify(
+                run, cases(), what, precision=precision, given=options["tolerance"], model=graph
+            )
+    floor = quality.FLOOR if options["min_snr"] is None else options["min_snr"]
+    measured = quality.measure(run, cases())
     if failure := measured.failure(floor):
-        raise compare.Mismatch(f"in {what}, {failure}.", first)
+        raise compare.Mismatch(f"in {what}, {failure}.", next(cases()))
     figures = measured.figures(floor)
     summary = f"verified, SNR {figures['snr_db']} dB" if "snr_db" in figures else "verified"
     return Result(summary, verification=figures)

@@ -1,3 +1,28 @@
-"""The range of float16, in which a Myriad X computes."""
+"""The range of float16, and converting a graph to it."""
+
+from __future__ import annotations
+
+import warnings
+
+from modelbuild.api.lazy import onnx
+from modelbuild.graph import shapes, tidy
 
 LARGEST = 65504.0
+
+
+def converted(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Inputs and outputs keep their types."""
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+
+    tidy.tidy(model)
+    # The converter names its casts after the nodes, so each needs a name of its own.
+    seen = {""}
+    for index, node in enumerate(model.graph.node):
+        if node.name in seen:
+            node.name = f"{node.op_type}/{index}"
+        seen.add(node.name)
+    shapes.infer(model)
+    with warnings.catch_warnings(action="ignore"):
+        model = convert_float_to_float16(model, keep_io_types=True, disable_shape_infer=True)
+    tidy.tidy(model)
+    return model

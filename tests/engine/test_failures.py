@@ -86,7 +86,7 @@ def test_a_mismatch_fails_the_build_and_leaves_the_last_good_artifacts(project):
     before = project.artifacts()
     project.onnx("recipes/net.onnx", tiny.model(1e6))  # beyond FP16
     project.edit("recipes/net.yaml", "onnx: }", "onnx: {precision: fp16}}")
-    project.build().fails("net:onnx  failed", 'changes the output "y"', "If `precision: fp32` builds")
+    project.build().fails("net:onnx  failed", 'changes the output "y"', "FP16")
     assert project.artifacts() == before
 
 

@@ -20,6 +20,8 @@ from modelbuild.engine.store.watch import Watch
 TASK = "publish"
 LOCKED_ORDER = ("onnx", "openvino", "myriad", "tflite")
 """The order of the targets in the digest that a lock file holds. Any others follow by name."""
+FIGURES = ("inputs", "outputs", "cost")
+"""What locks a target whose bytes vary, in their place."""
 
 
 def deliver(build: RecipeBuild) -> dict[str, Any]:
@@ -79,6 +81,12 @@ def lock_entry(described: dict[str, Any]) -> lockfile.Entry:
     recipe = dict(described["recipe"])
     targets = recipe.get("targets", {})
     recipe["targets"] = {name: targets[name] for name in LOCKED_ORDER if name in targets} | targets
+    varying = {
+        file: f"figures {digests.of_data([target[key] for key in FIGURES])[:12]}"
+        for target in described.get("targets", {}).values()
+        if target.get("reproducible") is False
+        for file in target["files"]
+    }
     return {
         "recipe": {
             key: digests.of_data(value)
@@ -87,7 +95,8 @@ def lock_entry(described: dict[str, Any]) -> lockfile.Entry:
         },
         "sources": described["sources"],
         "tools": described["tools"],
-        "artifacts": {file: artifact["sha256"] for file, artifact in described["artifacts"].items()},
+        "artifacts": {file: artifact["sha256"] for file, artifact in described["artifacts"].items()}
+        | varying,
     }
 
 

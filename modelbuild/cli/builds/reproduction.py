@@ -28,6 +28,11 @@ def reproduce(session: Session, entries: list[Entry]) -> dict[str, str | None]:
     return verdicts
 
 
+def varying(build: RecipeBuild) -> list[str]:
+    """The targets whose compilers write other bytes each time."""
+    return [kind for kind, target in build.plan.targets.items() if not target.artifact.reproducible]
+
+
 def _built(session: Session, entry: Entry) -> RecipeBuild | None:
     if build := session.start(entry):
         results.run_steps(build)
@@ -35,9 +40,12 @@ def _built(session: Session, entry: Entry) -> RecipeBuild | None:
 
 
 def _difference(first: RecipeBuild, second: RecipeBuild) -> str | None:
+    by_figures = {first.plan.targets[kind].artifact.step for kind in varying(first)}
     for name in first.plan.steps:
         before, now = first.outcome(name).record, second.outcome(name).record
         files = [file for file in before.files | now.files if before.files.get(file) != now.files.get(file)]
+        if name in by_figures:
+            files = []
         if files or before.data != now.data:
             return f"the first step that differs is {name}, in {listed(files) or 'its figures'}."
     described = delivery.describe(second, list(second.plan.steps))

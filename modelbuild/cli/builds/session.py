@@ -83,6 +83,8 @@ class Session:
     def start(self, entry: Entry) -> RecipeBuild | None:
         """None if the recipe has a mistake, which is reported."""
         from modelbuild.cli.builds.delivery import check_is_locked
+        from modelbuild.engine.toolchains import licenses
+        from modelbuild.engine.toolchains.catalog import Toolchain
 
         services = self.services  # its errors are no one recipe's
         try:
@@ -91,6 +93,10 @@ class Session:
         except BuildError as error:
             self.narrator.failed(f"{entry.name}:recipe", str(error))
             return None
+        toolchains = {name for step in build.plan.steps.values() for name in step.toolchains}
+        for name in () if self.settings.dry or self.settings.offline else sorted(toolchains):
+            # Now, since no worker has the terminal. A step that must install one fails if this was declined.
+            licenses.ask(Toolchain(name))
         return build
 
     def _build(self, planned: Planned, services: Services) -> RecipeBuild:

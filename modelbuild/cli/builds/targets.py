@@ -39,11 +39,16 @@ def target_entry(build: RecipeBuild, kind: str) -> dict[str, Any]:
     for own in facts.values():
         cost |= own.get("cost", {})
     feeds = sent(build.plan.steps[planned.upstream.reference.step])
+    corrected = facts[str(artifact.step)].get("ports", {})
     return {
         "files": [published_name(file, build.name) for file in names],
-        "inputs": [{**feeds.get(port["name"], {}), **port} for port in found["inputs"]],
+        "inputs": [
+            {**feeds.get(port["name"], {}), **port, **corrected.get(port["name"], {})}
+            for port in found["inputs"]
+        ],
         "outputs": found["outputs"],
         "verified": verified,
         **accuracy_entry(build, kind),
         "cost": cost,
+        **({} if artifact.reproducible else {"reproducible": False}),
     }

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from modelbuild.api.errors import BuildError
+from modelbuild.engine.toolchains import licenses
 from modelbuild.engine.toolchains.catalog import Toolchain
 
 CHANNEL = "conda-forge"
@@ -26,6 +27,7 @@ def ensure(toolchain: Toolchain, progress: Callable[[str], None]) -> None:
             f"{toolchain.spec['purpose']} is not installed, and this build is offline. "
             f"With a network, run `modelbuild doctor --install {toolchain.name}`."
         )
+    licenses.require(toolchain)
     import filelock
 
     prefix = toolchain.prefix

@@ -19,7 +19,7 @@ OLDEST_SYSTEMS = {
     "win-64": {"__win": "10"},
 }
 WHEEL_TAGS = {
-    "linux-64": [*(f"manylinux_2_{minor}_x86_64" for minor in range(28, 4, -1)), "manylinux2014_x86_64"],
+    "linux-64": ["manylinux2014_x86_64"],
     "osx-64": ["macosx_11_0_x86_64"],
     "win-64": ["win_amd64"],
 }
@@ -40,7 +40,11 @@ def _conda(spec: dict[str, Any], platform: Any) -> list[rattler.RepoDataRecord]:
 
 def _wheels(spec: dict[str, Any], platform: str, python: str) -> dict[str, str]:
     flags = ["--dry-run", "--quiet", "--ignore-installed", "--only-binary=:all:", "--report=-"]
-    flags += [f"--python-version={python}", *(f"--platform={tag}" for tag in WHEEL_TAGS[platform])]
+    tags = WHEEL_TAGS[platform]
+    if platform == "linux-64":
+        newest = int(spec.get("glibc", "2.28").partition(".")[2])
+        tags = [*(f"manylinux_2_{minor}_x86_64" for minor in range(newest, 4, -1)), *tags]
+    flags += [f"--python-version={python}", *(f"--platform={tag}" for tag in tags)]
     flags += [] if spec.get("resolve", True) else ["--no-deps"]
     with tempfile.TemporaryDirectory() as unused:
         command = [sys.executable, "-m", "pip", "install", *flags, "--target", unused, *spec["pypi"]]

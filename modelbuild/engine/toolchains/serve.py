@@ -36,7 +36,7 @@ class Server:
         question = json.dumps(request, default=lambda path: str(path.absolute()))
         with (self._folder / "log.txt").open("wb") as log:
             self._process = subprocess.Popen(
-                [toolchain.python, "-B", ENTRY, (toolchain.folder / script).with_suffix(".py"), question],
+                [toolchain.python, "-Bu", ENTRY, (toolchain.folder / script).with_suffix(".py"), question],
                 cwd=self._folder,
                 env=toolchain.environment(),
                 stdin=subprocess.PIPE,
@@ -54,12 +54,16 @@ class Server:
         with np.load(self._folder / "outputs.npz") as outputs:
             return dict(zip(names, outputs.values(), strict=True))
 
+    @property
+    def log(self) -> str:
+        """All that the script has printed."""
+        return (self._folder / "log.txt").read_text(encoding="utf-8", errors="replace")
+
     def _reply(self) -> list[str]:
         line = self._process.stdout.readline() if self._process.stdout else ""
         if "names" in (reply := json.loads(line or "{}")):
             return reply["names"]
-        log = (self._folder / "log.txt").read_text(encoding="utf-8", errors="replace")
-        print(log, file=sys.stderr)
+        print(log := self.log, file=sys.stderr)
         if "error" in reply:
             raise ToolError(reply["error"], log)
         last_words = "".join(f"\n{line[:300]}" for line in log.splitlines()[-5:])

@@ -2,6 +2,7 @@
 
 from modelbuild.graph.rewriter import declared_in
 from modelbuild.graph.rewrites import (
+    byte_inputs,
     cleanup,
     control_flow,
     convolutions,
@@ -18,5 +19,15 @@ from modelbuild.graph.rewrites import (
 
 ALWAYS = declared_in(cleanup, control_flow)
 SHARED = declared_in(
-    convolutions, elementwise, indexing, logic, pools, products, recurrent, reductions, resize, trigonometry
+    byte_inputs,
+    convolutions,
+    elementwise,
+    indexing,
+    logic,
+    pools,
+    products,
+    recurrent,
+    reductions,
+    resize,
+    trigonometry,
 )

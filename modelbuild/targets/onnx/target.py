@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Literal
 
 from modelbuild.api.step import Step
 from modelbuild.api.target import Artifact, Target, Upstream
+from modelbuild.check.int8 import qdq
 from modelbuild.check.int8.quality import MinSnr
 from modelbuild.graph import files
 from modelbuild.graph.model import OnnxModel
-from modelbuild.targets.onnx import convert, int8
+from modelbuild.targets.onnx import convert
 
 
 class OnnxTarget(Target):
@@ -29,7 +31,7 @@ outputs = onnxruntime.InferenceSession({file!r}).run(None, inputs)"""
 
     def steps(self, upstream: Upstream) -> list[Step]:
         if self.precision == "int8":
-            return [int8.step(upstream, self.min_snr)]
+            return [replace(qdq.step("onnx", "onnx", upstream, self.min_snr), publish=("*",))]
         options, inputs = self.plain("precision"), {"model": upstream.model}
         return [Step("onnx", convert.run, ("targets", "onnx"), options, inputs, publish=("*",))]
 

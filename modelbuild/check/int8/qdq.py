@@ -1,11 +1,11 @@
-"""INT8 for the onnx target: onnxruntime's quantizer, as Q and DQ nodes with a scale for each channel."""
+"""INT8 as an ONNX graph: onnxruntime's quantizer, as Q and DQ nodes with a scale for each channel."""
 
 from __future__ import annotations
 
 import copy
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from modelbuild.api.errors import BuildError
 from modelbuild.api.lazy import np, onnx
@@ -20,18 +20,15 @@ from modelbuild.graph.model import OnnxModel
 from modelbuild.graph.run import Session
 
 HEAVY = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
+Scheme = Literal["cpu", "symmetric", "hexagon", "hexagon16"]
+"""`cpu` has unsigned activations. `symmetric` has signed ones with no zero point, and only before heavy
+layers, as TensorRT wants. `hexagon` follows the rules of QNN, with activations of 8 or 16 bits."""
 
 
-def step(upstream: Upstream, min_snr: float | None) -> Step:
-    return Step(
-        "onnx",
-        run,
-        ("targets", "onnx"),
-        options={"min_snr": min_snr},
-        inputs=search.inputs(upstream, "onnx"),
-        tools=("onnx", "onnxruntime", "onnxsim"),
-        publish=("*",),
-    )
+def step(name: str, target: str, upstream: Upstream, min_snr: float | None, scheme: Scheme = "cpu") -> Step:
+    options = {"min_snr": min_snr, "scheme": scheme}
+    tools = ("onnx", "onnxruntime", "onnxsim")
+    return Step(name, run, ("targets", target), options, search.inputs(upstream, target), tools)
 
 
 def run(job: Job) -> Result:
@@ -48,13 +45,16 @@ def run(job: Job) -> Result:
         raise BuildError("the model computes nothing in float32, so there is nothing to quantize.")
     measured = _ranges(model, floats, job)
     # onnxruntime would round the image again after each step of its preprocessing, and gain no speed.
-    front = search.front(layers) if any(layer.heavy for layer in layers) else []
+    scheme = job.options["scheme"]
+    has_front = any(layer.heavy for layer in layers) and not scheme.startswith("hexagon")
+    front = search.front(layers) if has_front else []
+    settings = _settings(scheme, model, front)
 
     def quantize(kept: list[Layer], folder: Path) -> Quantized:
         kept = [*front, *kept]
-        quantized = _quantized(model, measured, front, kept)
+        quantized = _quantized(model, measured, kept, settings)
         path = files.save(quantized, folder)
-        return Quantized(OnnxModel(path), _in_float(quantized, layers, kept))
+        return Quantized(OnnxModel(path), _in_float(quantized, layers, kept, settings))
 
     result = search.deliver(job, layers, quantize)
     return replace(result, facts=result.facts | interface.describe(model))
@@ -91,7 +91,7 @@ def _quantizable() -> set[str]:
 
 
 def _quantized(
-    model: onnx.ModelProto, measured: ranges.Ranges, front: list[Layer], kept: list[Layer]
+    model: onnx.ModelProto, measured: ranges.Ranges, kept: list[Layer], settings: dict[str, Any]
 ) -> onnx.ModelProto:
     # Not quantize_static: its calibration holds something of every sample until the last.
     from onnxruntime import quantization
@@ -104,13 +104,10 @@ def _quantized(
         copy.deepcopy(model),
         per_channel=True,
         reduce_range=False,
-        weight_qType=quantization.QuantType.QInt8,
-        activation_qType=quantization.QuantType.QUInt8,
         tensors_range=TensorsData(quantization.CalibrationMethod.MinMax, extremes),
         nodes_to_quantize=[],
         nodes_to_exclude=[layer.name for layer in kept],
-        op_types_to_quantize=sorted(_quantizable()),
-        extra_options={"TensorQuantOverrides": _unsigned_first_weights(model, front)},
+        **copy.deepcopy(settings),
     )
     try:
         quantized = quantizer.quantize_model()
@@ -118,6 +115,40 @@ def _quantized(
         raise BuildError(f"onnxruntime cannot quantize the model: {str(error)[:600]}") from None
     tidy.tidy(quantized)
     return quantized
+
+
+def _settings(scheme: Scheme, model: onnx.ModelProto, front: list[Layer]) -> dict[str, Any]:
+    from onnxruntime.quantization import QuantType
+
+    activations, operators = QuantType.QUInt8, _quantizable()
+    extra: dict[str, Any]
+    if scheme == "cpu":
+        extra = {"TensorQuantOverrides": _unsigned_first_weights(model, front)}
+    elif scheme == "symmetric":
+        activations, operators = QuantType.QInt8, HEAVY
+        extra = {
+            "ActivationSymmetric": True,
+            "QuantizeBias": False,
+            "OpTypesToExcludeOutputQuantization": sorted(HEAVY),
+        }
+    else:
+        from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
+
+        activations = QuantType.QUInt16 if scheme == "hexagon16" else activations
+        config = get_qnn_qdq_config(
+            copy.deepcopy(model),
+            None,
+            activation_type=activations,
+            weight_type=QuantType.QInt8,
+            per_channel=True,
+        )
+        operators, extra = set(config.op_types_to_quantize), config.extra_options
+    return {
+        "weight_qType": QuantType.QInt8,
+        "activation_qType": activations,
+        "op_types_to_quantize": sorted(operators),
+        "extra_options": extra,
+    }
 
 
 def _unsigned_first_weights(model: onnx.ModelProto, front: list[Layer]) -> dict[str, Any]:
@@ -142,10 +173,12 @@ def _unsigned_first_weights(model: onnx.ModelProto, front: list[Layer]) -> dict[
     return overrides
 
 
-def _in_float(model: onnx.ModelProto, layers: list[Layer], kept: list[Layer]) -> list[Layer]:
+def _in_float(
+    model: onnx.ModelProto, layers: list[Layer], kept: list[Layer], settings: dict[str, Any]
+) -> list[Layer]:
     """A node runs in INT8 if the runtime can fuse it with the DequantizeLinear that feeds it."""
     dequantized = {node.output[0] for node in model.graph.node if node.op_type == "DequantizeLinear"}
-    fusable, excluded = _quantizable(), {layer.name for layer in kept}
+    fusable, excluded = settings["op_types_to_quantize"], {layer.name for layer in kept}
     in_float = {
         node.name
         for node in model.graph.node

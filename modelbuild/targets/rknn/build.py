@@ -1,0 +1,134 @@
+"""The step that builds the .rknn file, and checks the toolkit's simulation of it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from rich import filesize
+
+from modelbuild.api.errors import BuildError, listed
+from modelbuild.api.lazy import np
+from modelbuild.api.model import Tensors
+from modelbuild.api.step import Job, Result
+from modelbuild.check import artifact
+from modelbuild.check.int8 import held_back
+from modelbuild.check.reduce.trial import REDUCE, Rejection
+from modelbuild.check.verify import samples
+from modelbuild.check.verify.samples import Sample
+from modelbuild.engine.toolchains.invoke import ToolError
+from modelbuild.engine.toolchains.serve import Server
+from modelbuild.graph import files, interface
+from modelbuild.targets.rknn.inputs import Input, prepare
+
+TOOLCHAIN = "rknn"
+FILE = "model.rknn"
+SIMULATOR = "Rockchip's simulator, which runs the graph and not the file"
+OUTGROWN = 2
+"""How many times the size of its source a file may have, besides a megabyte, with no warning."""
+LAYER = re.compile(r"\] \d+ +(\w+) +\w+ +(CPU|NPU) .* \d+/\d+/(\d+) +\d+ +\w+:(.*?) *$", re.MULTILINE)
+"""A row of the log's table: operator, place, cycles and name."""
+
+
+def run(job: Job) -> Result:
+    options = job.options
+    model, inputs = prepare(files.load(job.inputs["model"]), options["feeds"], options["normalization"])
+    shapes: dict[str, Any] = {port.name: port.is_static and port.shape for port in interface.outputs(model)}
+    request = {
+        "model": files.save(model, job.scratch),
+        "output": job.out / FILE,
+        "platform": options["platform"],
+        "mean": [each.mean for each in inputs],
+        "std": [each.std for each in inputs],
+        "dataset": _dataset(job, inputs) if options["precision"] == "int8" else None,
+        "outputs": list(shapes),
+    }
+    del model
+    job.progress("building")
+    try:
+        simulator = Server(TOOLCHAIN, "build", request)
+    except ToolError as error:
+        cause = _cause(error)
+        raise Rejection(f"RKNN-Toolkit2 cannot build the model: {cause}\n{REDUCE}", cause[:60]) from None
+    print(simulator.log)
+    # Such a file exports, and simulates rightly.
+    if missing := re.findall(r"No lowering found for: (.*), node type = (\w+)", simulator.log):
+        nodes = listed(f"{name} ({op})" for name, op in dict(missing).items())
+        advice = "The surgery steps `extract` and `replace` can take a node out."
+        raise Rejection(f"the board's runtime lacks these nodes: {nodes}.\n{advice}", missing[0][1])
+
+    def simulate(sent: Tensors) -> Tensors:
+        results = simulator({each.name: each.fitted(sent[each.name]) for each in inputs})
+        return {name: results[name].reshape(shape or results[name].shape) for name, shape in shapes.items()}
+
+    def cases() -> Iterator[Sample]:
+        return _fitting(held_back.Grading(job.inputs["reference"], job.inputs.get("calibration")), inputs)
+
+    check = artifact.judge(simulate, cases, "the simulated .rknn file", job.inputs[artifact.GRAPH], options)
+    size, source_size = (
+        (job.out / FILE).stat().st_size,
+        sum(file.stat().st_size for file in job.inputs["model"].iterdir()),
+    )
+    made = "{precision} for {platform}".format(**options)
+    return replace(
+        check,
+        summary=f"{made}, {filesize.decimal(size)}, {check.summary} (indirect: simulated)",
+        warnings=[*check.warnings, *_outgrown(size, source_size)],
+        verification={"runtime": SIMULATOR, **check.verification},
+        facts={
+            "verified": check.facts.get("verified", "indirect"),
+            "cost": _cost(simulator.log),
+            "ports": {each.name: each.on_the_board() for each in inputs},
+        },
+    )
+
+
+def _fitting(cases: Iterable[Sample], inputs: list[Input]) -> Iterator[Sample]:
+    """A dynamic batch has become 1."""
+    for sample in cases:
+        if all(sample.inputs[each.name].size == np.prod(each.shape) for each in inputs):
+            yield sample
+
+
+def _dataset(job: Job, inputs: list[Input]) -> Path:
+    """A line for each sample, with a file for each input. The paths lead from the list, and hold no space."""
+    lines = []
+    for number, sample in enumerate(_fitting(samples.stream(job.inputs["calibration"]), inputs)):
+        names = [f"{number}_{index}.npy" for index in range(len(inputs))]
+        for name, each in zip(names, inputs, strict=True):
+            np.save(job.scratch / name, each.fitted(sample.inputs[each.name]))
+        lines.append(" ".join(names) + "\n")
+    if not lines:
+        raise BuildError("no sample has a batch of 1.", ("calibration", "samples"))
+    (path := job.scratch / "dataset.txt").write_text("".join(lines), encoding="utf-8")
+    return path
+
+
+def _cause(error: ToolError) -> str:
+    """The toolkit logs the cause, and then returns -1, raises or aborts."""
+    log = re.sub(r"\x1b\[[\d;]*m|\[\d\d:[\d:.]+\] ", "", error.log)
+    said = re.findall(r"^E (?!RKNN: Unkown op target|.*Traceback)(?:\w+: )?(.+)", log, re.MULTILINE)
+    return " ".join(dict.fromkeys([*said[:3], str(error).partition("\n")[0]]))[:600]
+
+
+def _outgrown(size: int, source_size: int) -> list[str]:
+    if size <= OUTGROWN * source_size + 10**6:
+        return []
+    return [
+        f"the file has {filesize.decimal(size)}, and its source {filesize.decimal(source_size)}. The toolkit "
+        "does that for a detector's tail of Reshape and Concat nodes. End the graph at the last convolutions "
+        "with the surgery step `extract`, and decode on the CPU."
+    ]
+
+
+def _cost(log: str) -> dict[str, Any]:
+    layers = [row for row in LAYER.findall(log) if not row[0].endswith("Operator")]
+    memory = re.search(r"Total Internal Memory Size: ([\d.]+)KB", log)
+    return {
+        "cpu_operators": [f"{name} ({op})" for op, place, _, name in layers if place == "CPU"],
+        "cycles": sum(int(row[2]) for row in layers),
+        **({"device_memory": round(float(memory[1]) * 1024)} if memory else {}),
+    }

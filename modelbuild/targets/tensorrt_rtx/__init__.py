@@ -1,0 +1,1 @@
+"""The `tensorrt_rtx` target."""

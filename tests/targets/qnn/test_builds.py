@@ -1,0 +1,74 @@
+import json
+
+import numpy as np
+import pytest
+import vendors
+from projects import Project
+
+pytestmark = vendors.needs("qnn")
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("é x") / "project")
+    vendors.add_network(project)
+    for name, options in {
+        "half": "{}",
+        "bytes": "{precision: int8, soc: QCS6490}",
+        "wide": "{precision: int8, activations: int16, soc: sm8650}",
+    }.items():
+        project.write(f"recipes/{name}.yaml", f"extends: _net.yaml\ntargets: {{qnn: {options}}}")
+    mixed = "(float[1,8] x) => (float[1,8] y) { a = Relu(x) [odd] b = Cosh(a) y = Sigmoid(b) }"
+    vendors.add_graph(project, "mixed", mixed, "{qnn: }")
+    project.out = project.build().ok().out
+    return project
+
+
+def test_each_precision_is_emulated_on_bytes_and_runs_wholly_on_the_npu(built):
+    manifests = {name: built.manifest(name) for name in ("half", "bytes", "wide")}
+    for name, manifest in manifests.items():
+        target = manifest["targets"]["qnn"]
+        assert (target["verified"], target["cost"]["cpu_operators"]) == ("emulated", [])
+        assert target["files"] == [f"{name}.qnn.onnx", f"{name}.qnn.bin"]
+        assert (target["inputs"][0]["dtype"], target["inputs"][0]["shape"]) == ("uint8", [1, 16, 16, 3])
+    narrow, wide = (manifests[name]["verification"]["qnn"]["snr_db"] for name in ("bytes", "wide"))
+    assert 25 < narrow < wide
+
+
+def test_a_node_left_on_the_cpu_is_named(built):
+    assert built.manifest("mixed")["targets"]["qnn"]["cost"]["cpu_operators"] == ["odd (Cosh)"]
+    assert "stay on the CPU: odd (Cosh)" in built.out
+
+
+def test_the_commands_open_the_published_file_and_the_bytes_repeat(built):
+    file = "artifacts/half/half.qnn.onnx"
+    described = json.loads(built.cli("inspect", file, "--json").ok().out)
+    assert described["operators"] == {"com.microsoft.EPContext": 1}
+    built.cli("run", file, "recipes/samples/0.npy", "-o", "y.npz").ok()
+    assert np.load(built.root / "y.npz")["scores"].shape == (1, 8)
+    assert "byte for byte." in built.cli("reproduce", "half").ok().out
+
+
+def test_what_cannot_be_right_is_refused(project):
+    overflow = "(float[1,8] x) => (float[1,8] y) <float k = {1000}, float m = {1000}> "
+    overflow += "{ a = Add(x, k) [square] b = Mul(a, a) y = Sqrt(b) }"
+    vendors.add_graph(project, "overflow", overflow, "{qnn: }")
+    vendors.add_graph(project, "unknown", overflow, "{qnn: {soc: sm8555}}")
+    vendors.add_graph(project, "old", overflow, "{qnn: {soc: qcs6490}}")
+    project.build("--continue").fails('"b" reaches', "Closest: sm8550", "qcs6490 has no FP16")
+    assert not project.artifacts()
+
+
+def test_ultraface_finds_the_face(project, shared):
+    photo = vendors.add_face(project, shared)
+    project.write("recipes/half.yaml", "extends: _face.yaml\ntargets: {onnx: , qnn: }")
+    project.write("recipes/bytes.yaml", "extends: _face.yaml\ntargets: {qnn: {precision: int8}}")
+    project.build().ok()
+    outputs = []
+    for file in ("half/half.onnx", "half/half.qnn.onnx", "bytes/bytes.qnn.onnx"):
+        project.cli("run", f"artifacts/{file}", photo, "-o", "y.npz").ok()
+        outputs.append(dict(np.load(project.root / "y.npz")))
+    for found, floor in zip(outputs[1:], (50, 30), strict=True):
+        assert min(vendors.snr(found[name], outputs[0][name]) for name in found) > floor
+        best = found["boxes"][0, found["scores"][0, :, 1].argmax()]
+        np.testing.assert_allclose(best, (0.351, 0.120, 0.523, 0.340), atol=0.03)
