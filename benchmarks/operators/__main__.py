@@ -3,7 +3,7 @@
     python -m benchmarks.operators [--each N] [--target NAME]... [OPERATOR or TEST]...
 
 A test builds if all the target's steps pass on seeded samples, as for a recipe that gives none. It is wrong
-if the artifact then fails on the test's own data. For `myriad`, that is the compiler's input.
+if the artifact then fails on the test's own data. A blob runs in the emulator.
 """
 
 import argparse
@@ -21,10 +21,12 @@ from unittest import mock
 from benchmarks.operators.cases import Case, by_operator
 from modelbuild.api.errors import BuildError
 from modelbuild.api.target import Upstream
+from modelbuild.check.artifact import runner
 from modelbuild.check.reduce import trial
 from modelbuild.check.verify import seeded
 from modelbuild.engine.toolchains import invoke
 from modelbuild.recipe import targets
+from modelbuild.targets.myriad.model import BlobModel
 from modelbuild.targets.myriad.target import MyriadTarget
 from modelbuild.targets.openvino.model import IrModel
 from modelbuild.targets.openvino.target import OpenvinoTarget
@@ -32,7 +34,7 @@ from modelbuild.targets.tflite.model import TfliteModel
 from modelbuild.targets.tflite.target import TfliteTarget
 
 TARGETS: dict[str, Any] = {
-    "myriad": ("myriad", MyriadTarget(keep_ir=True), IrModel, "*/model.myriad.xml", 1e-3),
+    "myriad": ("myriad", MyriadTarget(), BlobModel, "myriad/model.blob", 1e-2),
     "ir2021": ("openvino", OpenvinoTarget(release="2021.4"), IrModel, "openvino/model.xml", 1e-2),
     "tflite": ("tflite", TfliteTarget(), TfliteModel, "tflite/model.tflite", 1e-4),
 }
@@ -51,7 +53,7 @@ def outcome(case: Case, name: str) -> tuple[str, str]:
         except BuildError as error:
             return "refused", " ".join(str(error).split())[:260]
         try:
-            results = runtime(next(Path(root).glob(artifact))).run(case.inputs)
+            results = runner(runtime(Path(root, artifact)))(case.inputs)
         except BuildError as error:
             return "wrong", str(error)[:260]
     return "right" if case.is_right(results, tolerance) else "wrong", ""

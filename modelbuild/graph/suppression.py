@@ -35,7 +35,7 @@ def _advice(model: onnx.ModelProto, error: str) -> str | None:
     found = [node for node in walk.nodes(model) if node.op_type == NMS]
     if not found:
         return None
-    head, tail = _split(model)
+    head, tail = split(model)
     quoted = {*re.findall(r'"(.+?)"', error), *error.split()}
     blames_head, blames_tail = (
         any(not quoted.isdisjoint(filter(None, [node.name, *node.output])) for node in nodes)
@@ -51,7 +51,7 @@ def _advice(model: onnx.ModelProto, error: str) -> str | None:
     )
 
 
-def _split(model: onnx.ModelProto) -> tuple[list[onnx.NodeProto], list[onnx.NodeProto]]:
+def split(model: onnx.ModelProto) -> tuple[list[onnx.NodeProto], list[onnx.NodeProto]]:
     """The nodes that compute on the inputs' values at fixed sizes, and those that follow a varying size."""
     live, after = varying(model), set[str]()
     head, tail = [], []

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from modelbuild.api.errors import BuildError, require
 from modelbuild.api.lazy import onnx
@@ -19,6 +20,9 @@ from modelbuild.graph.run import RunError
 from modelbuild.graph.simplify import simplify
 from modelbuild.targets.tflite import fences, ports, rewrites
 from modelbuild.targets.tflite.model import TfliteModel
+
+if TYPE_CHECKING:
+    from modelbuild.targets.tflite.flatbuffer import Flatbuffer
 
 MODEL = "model.tflite"
 FALLBACK_OPSET = 17
@@ -86,6 +90,19 @@ def _rewritten(model: onnx.ModelProto, lacks: list[str], opset: int | None = Non
 
 
 def _converted(model: onnx.ModelProto, everywhere: bool, job: Job, refused: set[str]) -> bytes:
+    from modelbuild.targets.tflite.tail.parts import Parts, Unwritten
+
+    parts = Parts.of(model)
+    file = _by_onnx2tf(parts.head if parts else model, everywhere, job, refused)
+    if parts:
+        try:
+            parts.complete(file)
+        except Unwritten as error:
+            raise Refused(str(error)) from None
+    return file.content()
+
+
+def _by_onnx2tf(model: onnx.ModelProto, everywhere: bool, job: Job, refused: set[str]) -> Flatbuffer:
     from modelbuild.targets.tflite.flatbuffer import Flatbuffer
 
     output = job.scratch / MODEL
@@ -107,4 +124,4 @@ def _converted(model: onnx.ModelProto, everywhere: bool, job: Job, refused: set[
     file = Flatbuffer(output.read_bytes())
     fences.take_down(file)
     ports.restore(file, interface.inputs(model), interface.outputs(model))
-    return file.content()
+    return file

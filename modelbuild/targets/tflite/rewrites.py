@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from modelbuild.api.lazy import np
-from modelbuild.graph.nodes import Node
+from modelbuild.api.lazy import gs, np
+from modelbuild.graph.nodes import END, Node
 from modelbuild.graph.rewriter import Results, Rewriter, rewrite
 
 LACKS = """
-    CastLike DFT Elu:alpha LogSoftmax LpPool MaxUnpool NonMaxSuppression:center PRelu:broadcast
+    CastLike Compress DFT Elu:alpha LogSoftmax LpPool MaxUnpool NonMaxSuppression:center PRelu:broadcast
     Resize:antialias Resize:cubic STFT
 """.split()  # noqa: SIM905
 """Always rewritten. Any other operator is rewritten once onnx2tf has refused it."""
@@ -28,4 +28,23 @@ def unpadded_pool(node: Node, b: Rewriter) -> Results:
     return b.like(node, b.op("Pad", x, ends, np.finfo(np.float32).min), pads=None)
 
 
-REWRITES = [unpadded_pool]
+@rewrite("If", any_shape=True)
+def empty_guard(node: Node, b: Rewriter) -> Results:
+    """An If that gives nothing where there are no boxes, as around torchvision's NMS, becomes a Slice.
+
+    The other branch then always runs, which LiteRT's kernels can do on empty tensors.
+    """
+    for empty, other, ends in (("then", "else", [END, 0]), ("else", "then", [0, END])):
+        if len(node.outputs) == 1 and _gives_nothing(node[f"{empty}_branch"]):
+            (result,) = b.inline(node[f"{other}_branch"])
+            end = b.op("Gather", ends, b.reshape(b.cast(node.inputs[0], np.int64), [1]))
+            return b.op("Slice", result, [0], end, [0]) if result.rank == 1 else None
+    return None
+
+
+def _gives_nothing(branch: gs.Graph) -> bool:
+    (result,) = branch.outputs
+    return result.shape == [0]
+
+
+REWRITES = [empty_guard, unpadded_pool]

@@ -69,6 +69,7 @@ def not_finite(node: Node, b: Rewriter) -> Results:
     x = node.inputs[0]
     if node.op == "IsNaN":
         return b.op("Not", b.op("Equal", x, x))
-    above = b.op("Greater", x, LARGEST) if node.attrs.get("detect_positive", 1) else np.False_
+    # OpenVINO's Greater is true of NaN.
+    above = b.op("Less", LARGEST, x) if node.attrs.get("detect_positive", 1) else np.False_
     below = b.op("Less", x, -LARGEST) if node.attrs.get("detect_negative", 1) else np.False_
     return b.op("Or", above, below)
