@@ -32,7 +32,7 @@ class Feed(Options):
     """The image's size, if the graph is to resize it."""
     range: Annotated[list[float], Field(min_length=2, max_length=2)] | None = None
     """For a float feed: the values of black and white, such as [0, 1]. By default 0 to 255, or what a
-    deeper image holds. It describes the feed, for samples and checks, and changes nothing in the graph."""
+    deeper image holds. It scales samples, `pad_color`, and the preprocessing that a source fills in."""
 
     @model_validator(mode="after")
     def _has_valid_range(self) -> Self:

@@ -36,6 +36,9 @@ class Source(Options):
     """Whether it reads the section `export`."""
     knows_task: ClassVar[bool] = False
     """Whether its step may write task.json, with the keys of the section `task`."""
+    image_input: ClassVar[str | None] = None
+    """The NCHW input that it fills in `preprocess` for. Its step then writes preprocess.json, with `color`,
+    and with `mean` and `std` as lists, for values in 0..1."""
 
     @abstractmethod
     def step(self, context: SourceContext) -> Step:

@@ -88,6 +88,8 @@ class Target(Options):
     """The formats that it lets the commands open."""
     natural_feed: ClassVar[Feed] = Feed(color="RGB", layout="NCHW", dtype="uint8")
     """What it takes when the source fills in the preprocessing, and the recipe gives no feed."""
+    yolo_layout: ClassVar[Literal["grids", "apart"] | None] = None
+    """A YOLO's outputs: a grid for each stride, or boxes and scores apart. By default, apart for INT8."""
     snippet: ClassVar[str] = ""
     """For the report: Python that runs {file} on the dict `inputs`, as a format string."""
 

@@ -14,16 +14,16 @@ from modelbuild.api.errors import BuildError
     "--from",
     "source",
     required=True,
-    type=click.Path(exists=True, path_type=Path),
-    help="An .onnx, a Model Zoo .tar.gz, a .tflite, a frozen .pb or the folder of a SavedModel.",
+    type=click.Path(),
+    help="An .onnx, a Model Zoo .tar.gz, a .tflite, a frozen .pb, the folder of a SavedModel, "
+    "an Ultralytics best.pt, timm:NAME or hf://OWNER/NAME.",
 )
-def command(name: str, source: Path) -> None:
+def command(name: str, source: str) -> None:
     """Draft recipes/NAME.yaml for a model, with its real inputs and outputs.
 
     The draft builds as it is. It guesses no colour order, mean or std: those are left as comments.
     """
-    from modelbuild.check.models import SAVED_MODEL, open_model
-    from modelbuild.cli.describe import draft
+    from modelbuild.cli.describe import pretrained
     from modelbuild.engine.store import layout
     from modelbuild.recipe import names
 
@@ -33,14 +33,26 @@ def command(name: str, source: Path) -> None:
     for other in recipes.rglob("*"):
         if other.stem == name and other.suffix.lower() in (".yaml", ".yml"):
             raise BuildError(f"{other.relative_to(root).as_posix()} is there already. Choose another name.")
+    text = pretrained.recipe(source, recipes) or _from_graph(Path(source), recipes)
+    file = recipes / f"{name}.yaml"
+    recipes.mkdir(exist_ok=True)
+    file.write_text(text, encoding="utf-8")
+    click.echo(f"Wrote {file.relative_to(root).as_posix()}. Read it, then run `doit build {name}`.")
+
+
+def _from_graph(source: Path, recipes: Path) -> str:
+    from modelbuild.check.models import SAVED_MODEL, open_model
+    from modelbuild.cli.describe import draft
+
+    if not source.exists():
+        raise click.BadParameter(
+            f"Path '{source}' does not exist. A hub's model is timm:NAME or hf://OWNER/NAME.",
+            param_hint="'--from'",
+        )
     if source.suffix.lower() in (".pt", ".pth", ".ckpt", ".safetensors", ".py"):
         raise BuildError(
             f"a torch model records no inputs, so nothing can be drafted from {source.name}. "
             "Write a recipe with `source.torch` and `export.inputs`."
         )
     source = source.parent if source.name == SAVED_MODEL else source
-    text = draft.recipe(open_model(source).describe(), Path(os.path.relpath(source, recipes)).as_posix())
-    file = recipes / f"{name}.yaml"
-    recipes.mkdir(exist_ok=True)
-    file.write_text(text, encoding="utf-8")
-    click.echo(f"Wrote {file.relative_to(root).as_posix()}. Read it, then run `doit build {name}`.")
+    return draft.recipe(open_model(source).describe(), Path(os.path.relpath(source, recipes)).as_posix())

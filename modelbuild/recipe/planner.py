@@ -12,13 +12,16 @@ from modelbuild.check.verify import samples
 from modelbuild.edit.preprocess import inputs, reference
 from modelbuild.edit.preprocess import step as preprocess
 from modelbuild.edit.surgery import plan as surgery
+from modelbuild.edit.yolo import step as yolo
 from modelbuild.graph.files import MODEL, WEIGHTS
 from modelbuild.recipe import feeds, targets
 from modelbuild.recipe.feeds import Sections
+from modelbuild.recipe.pretrained import ImageInput
 from modelbuild.recipe.schema import Recipe
 from modelbuild.recipe.targets import PlannedTarget
 
 GRAPH = (MODEL, WEIGHTS)
+TASK = Output("task")
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class Plan:
 def plan(name: str, recipe: Recipe) -> Plan:
     planner = _Planner(name, recipe)
     graphs = {"export": planner.exported, "surgery": planner.edited}
-    graphs["preprocess"] = planner.upstream(recipe.preprocess).model
+    graphs["preprocess"] = planner.upstream(planner.sections, planner.edited).model
     always = [step for step in planner.steps if step != "calibration"]
     planned = {kind: planner.target(kind, target) for kind, target in recipe.targets.chosen.items()}
     whole = Plan(planner.steps, graphs, planned, _warnings(recipe))
@@ -57,10 +60,12 @@ class _Planner:
         verify = recipe.verify
         self._given = _samples(verify.samples, "verify")
         self._calibration = _samples(recipe.calibration.samples, "calibration") if recipe.calibration else []
+        self._image = ImageInput.of(recipe)
+        self.sections = self._image.sections() if self._image else recipe.preprocess
         renamed = surgery.final_names(recipe.surgery)
 
         def fed(step: Step) -> Step:
-            return inputs.filled_in(step, recipe.preprocess, self._given, verify.sizes, renamed)
+            return inputs.filled_in(step, self.sections, self._given, verify.sizes, renamed)
 
         self.exported = self.edited = self._add(fed(_source(recipe)), only=GRAPH)
         self._test_data = Output(self.exported.step, (samples.INDEX, samples.DATA))
@@ -69,51 +74,59 @@ class _Planner:
             self.edited = self._add(fed(step), only=GRAPH)
 
     def target(self, kind: str, target: Target) -> PlannedTarget:
-        sections: Sections = self._recipe.preprocess
-        if target.feed:
+        sections, network = self.sections, self.edited
+        if self._image:
+            sections = self._image.sections(target)
+        elif target.feed:
             sections = feeds.with_feed(sections, target.feed, ("targets", kind, "feed"))
-        upstream = self.upstream(sections, "" if sections == self._recipe.preprocess else f"{kind}-")
+        if layout := _yolo_layout(self._recipe, target):
+            network = self._add(yolo.step(layout, network, TASK), f"{kind}-", GRAPH)
+        is_shared = (sections, network) == (self.sections, self.edited)
+        upstream = self.upstream(sections, network, "" if is_shared else f"{kind}-")
         graph = upstream.model
         upstream = replace(upstream, tolerance=target.tolerance or upstream.tolerance)
         if target.needs().preprocess == "numbers":
             inside, numbers = feeds.split_numbers(sections)
             upstream = replace(
-                upstream, model=self._preprocessed(inside, f"{kind}-bare-"), normalization=numbers
+                upstream, model=self._preprocessed(inside, network, f"{kind}-bare-"), normalization=numbers
             )
         planned = targets.plan(kind, target, upstream, graph)
         for step in planned.steps:
             self._add(step)
         return planned
 
-    def upstream(self, sections: Sections, prefix: str = "") -> Upstream:
+    def upstream(self, sections: Sections, network: Output, prefix: str = "") -> Upstream:
         """The graph and the samples for one feed. `prefix` begins the names of their steps."""
         verify = self._recipe.verify
         plain = {name: section.plain() for name, section in sections.items()}
-        model = self._preprocessed(sections, prefix)
+        model = self._preprocessed(sections, network, prefix)
         origin = "calibration" if self._calibration and not self._given else "verify"
         given = self._given or self._calibration
-        expected = reference.reference_step(plain, self.edited, self._test_data, given, origin, verify.sizes)
-        verified_on = self._add(expected, prefix)
-        calibration = reference.calibration_step(plain, self.edited, self._calibration, verified_on)
+        expected = reference.reference_step(plain, network, self._test_data, given, origin, verify.sizes)
+        verified_on = self._add(self._completed(expected), prefix)
+        calibration = reference.calibration_step(plain, network, self._calibration, verified_on)
         return Upstream(
             self._name,
             model,
             verified_on,
             {name: reference.feed_of(section) for name, section in plain.items()},
             verify.tolerance,
-            self._add(calibration, prefix) if self._calibration else None,
-            task=Output("task") if self._recipe.has_task else None,
+            self._add(self._completed(calibration), prefix) if self._calibration else None,
+            task=TASK if self._recipe.has_task else None,
         )
 
-    def _preprocessed(self, sections: Sections, prefix: str) -> Output:
+    def _preprocessed(self, sections: Sections, network: Output, prefix: str) -> Output:
         if not sections:
-            return self.edited
+            return network
         recipe = self._recipe
         asks_opset = bool(recipe.export and recipe.export.opset) or any(
             item.name == "set_opset" for item in recipe.surgery
         )
         plain = {name: section.plain() for name, section in sections.items()}
-        return self._add(preprocess.step(plain, self.edited, asks_opset), prefix, GRAPH)
+        return self._add(self._completed(preprocess.step(plain, network, asks_opset)), prefix, GRAPH)
+
+    def _completed(self, step: Step) -> Step:
+        return self._image.completed(step, self.exported.step) if self._image else step
 
     def _add(self, step: Step, prefix: str = "", only: tuple[str, ...] = ("*",)) -> Output:
         """Two targets may plan the same step, such as `legalize`."""
@@ -127,13 +140,23 @@ def _source(recipe: Recipe) -> Step:
     (source,) = recipe.source.chosen.values()
     if recipe.export and not source.exports:
         raise BuildError(
-            "only torch and hub sources are exported. The surgery step `set_opset` changes an opset.",
+            "only a torch module is exported. `set_opset` in `surgery` changes an opset.",
             ("export",),
         )
     export = recipe.export.model_dump(mode="json", exclude_unset=True) if recipe.export else None
     step = source.step(SourceContext(export=export, sizes=recipe.verify.sizes))
     tolerance = (recipe.export and recipe.export.tolerance) or source.tolerance or recipe.verify.tolerance
     return replace(step, options={**step.options, "tolerance": tolerance})
+
+
+def _yolo_layout(recipe: Recipe, target: Target) -> str | None:
+    """The outputs that `target` needs of a model that may be a YOLO, if not the model's own."""
+    decoder = recipe.task and recipe.task.decoder
+    is_yolo = decoder == "yolo" if decoder else "ultralytics" in recipe.source.chosen
+    if not is_yolo or (recipe.export and recipe.export.outputs):
+        return None
+    options = (dict(target), *target.needs().start_from.values())
+    return target.yolo_layout or ("apart" if any(own.get("precision") == "int8" for own in options) else None)
 
 
 def _samples(locations: list[Download], section: str) -> list[Input]:
@@ -144,7 +167,8 @@ def _samples(locations: list[Download], section: str) -> list[Input]:
 def _warnings(recipe: Recipe) -> list[tuple[Key, str]]:
     (source,) = recipe.source.chosen.values()
     warnings: list[tuple[Key, str]] = [(("source",), text) for text in source.warnings()]
-    for name, section in recipe.preprocess.items():
+    image = ImageInput.of(recipe)
+    for name, section in (image.as_checked() if image else recipe.preprocess).items():
         if doubt := section.doubt():
             warnings.append((("preprocess", name, doubt[0]), doubt[1]))
     if recipe.default and not recipe.targets.chosen:

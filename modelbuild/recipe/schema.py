@@ -96,7 +96,7 @@ class Recipe(Options):
     source: Sources
     """Where the network comes from."""
     export: Export | None = None
-    """For torch and hub sources."""
+    """For the sources that are torch modules."""
     surgery: list[Item] = []
     """Edits to the graph, in order."""
     preprocess: Annotated[dict[str, Preprocess], BeforeValidator(_without_dropped)] = {}
@@ -113,6 +113,13 @@ class Recipe(Options):
     """Samples and the tolerance for verification."""
     ignore: Many[Ignored] | None = None
     """Files, folders or globs that are no inputs though project code uses them, such as a log."""
+
+    @model_validator(mode="after")
+    def _knows_what_to_export(self) -> Self:
+        (source,) = self.source.chosen.values()
+        if self.export and not self.export.inputs and source.exports and not source.image_input:
+            raise BuildError("`inputs` is missing.", ("export",))
+        return self
 
     @property
     def has_task(self) -> bool:

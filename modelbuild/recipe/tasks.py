@@ -10,11 +10,9 @@ from modelbuild.check.evaluate.locate import locate
 from modelbuild.check.evaluate.subject import Subject
 from modelbuild.check.tasks import step as task_step
 from modelbuild.recipe import feeds
-from modelbuild.recipe.planner import Plan
+from modelbuild.recipe.planner import TASK, Plan
 from modelbuild.recipe.schema import Recipe
 from modelbuild.recipe.targets import PlannedTarget
-
-TASK = Output("task")
 
 
 def with_task(plan: Plan, recipe: Recipe) -> Plan:
@@ -22,7 +20,7 @@ def with_task(plan: Plan, recipe: Recipe) -> Plan:
         raise BuildError("say what the outputs mean, in `task: {kind: ..., classes: ...}`.", ("evaluate",))
     network, sampled = plan.graphs["surgery"], plan.steps["reference"]
     trained = {
-        name: {"resize": section.resize, "layout": section.model.layout or section.feed.layout}
+        name: section.plain("resize", "pad_color") | {"layout": section.model.layout or section.feed.layout}
         for name, section in feeds.sections_of(sampled).items()
     }
     added = [task_step.step(recipe.task, plan.graphs["export"].step, network, trained, recipe.verify.sizes)]

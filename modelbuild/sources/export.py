@@ -24,14 +24,15 @@ class ExportInput(Options):
 
 
 class Export(Options):
-    """How a torch or hub source becomes ONNX. The module is put in eval mode, and all seeds are fixed."""
+    """How a torch module becomes ONNX. The module is put in eval mode, and all seeds are fixed."""
 
     opset: Annotated[int, Field(ge=7)] | None = None
     """The opset of the file. By default 17, or the exporter's own if it needs a later one."""
     exporter: Literal["torchscript", "dynamo"] = "torchscript"
     """Which of torch's two exporters to use."""
-    inputs: Annotated[dict[str, ExportInput], Field(min_length=1)]
-    """By name. They are passed in order, or by keyword if all are names of `forward`'s parameters."""
+    inputs: dict[str, ExportInput] = {}
+    """By name; torch and hub need them. They are passed in order, or by keyword if all are names of
+    `forward`'s parameters."""
     outputs: Many[str] = []
     """A name for each tensor that `forward` returns. By default `output`, numbered if there are several."""
     tolerance: PositiveFloat | None = None

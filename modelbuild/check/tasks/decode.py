@@ -9,11 +9,12 @@ from typing import Any
 from modelbuild.api.errors import BuildError, closest
 from modelbuild.api.lazy import np
 from modelbuild.api.model import Tensors
-from modelbuild.check.tasks.decoders import boxes, detr, keypoints, masks, softmax, ssd
+from modelbuild.check.tasks.decoders import boxes, detr, keypoints, masks, softmax, ssd, yolo
 from modelbuild.check.tasks.prediction import MOST_OBJECTS, Context, Prediction
 
 BUILT_IN = {
-    module.__name__.rpartition(".")[2]: module for module in (boxes, detr, keypoints, masks, softmax, ssd)
+    module.__name__.rpartition(".")[2]: module
+    for module in (boxes, detr, keypoints, masks, softmax, ssd, yolo)
 }
 DEFAULTS = {"classification": "softmax", "detection": "boxes", "segmentation": "masks", "pose": "keypoints"}
 RETURNS = {

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, TypeAdapter, field_validator
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, TypeAdapter
 
 from modelbuild.api.errors import closest
 from modelbuild.api.options import Function, Location, Many, Options, Plain
@@ -24,6 +24,13 @@ def _decoder(value: Any) -> Any:
     return value.lower()
 
 
+def _color(values: list[int]) -> list[int]:
+    if len(values) not in (1, 3):
+        raise ValueError("give one number, or three: red, green and blue")
+    return values
+
+
+PadColor = Annotated[Many[Annotated[int, Field(ge=0, le=255)]], AfterValidator(_color)]
 Classes = Annotated[
     Annotated[list[str], Field(min_length=1), Tag("list")] | Annotated[Location, Tag("file")],
     Discriminator(lambda value: "list" if isinstance(value, list) else "file"),
@@ -43,7 +50,7 @@ class Task(Options):
     """Keyword arguments for the decoder."""
     resize: Literal["stretch", "letterbox", "crop"] | None = None
     """How a photograph is fitted to the input, centred. By default as in `preprocess`, else stretch."""
-    pad_color: Many[Annotated[int, Field(ge=0, le=255)]] | None = None
+    pad_color: PadColor | None = None
     """For letterbox: a grey, or red, green and blue. By default black."""
     crop_ratio: Annotated[float, Field(gt=0, le=1)] | None = None
     """For crop: the share that is kept, such as 0.875 for a crop of 224 from 256. By default 1."""
@@ -51,10 +58,3 @@ class Task(Options):
     """By default bilinear."""
     antialias: bool | None = None
     """True, the default, shrinks as Pillow and torchvision do, and false as OpenCV does."""
-
-    @field_validator("pad_color")
-    @classmethod
-    def _is_a_color(cls, color: list[int] | None) -> list[int] | None:
-        if color is not None and len(color) not in (1, 3):
-            raise ValueError("give one number, or three: red, green and blue")
-        return color

@@ -21,12 +21,14 @@ DEFAULTS: dict[str, Any] = {
     "interpolation": "bilinear",
     "antialias": True,
 }
+FITTING = ("resize", "pad_color")
+"""The keys that the task takes from `preprocess`, unless it has its own."""
 
 
 def step(
     task: Task | None, source: str, graph: Output, preprocess: Mapping[str, Any], sizes: Mapping[str, int]
 ) -> Step:
-    """`preprocess` has, for each input, the network's `layout`, and the graph's way to `resize`."""
+    """`preprocess` has, for each input, the network's `layout`, and the graph's `FITTING`."""
     given = task.plain() if task else {}
     inputs: dict[str, Input] = {"source": Output(source, (FILE,)), "graph": graph}
     if task and isinstance(task.classes, Download):
@@ -54,12 +56,13 @@ def run(job: Job) -> Result:
     if others:
         raise BuildError(f"a task is for a model with one input, an image. This has {len(others) + 1}.")
     section = job.options["preprocess"].get(port.name, {})
-    task = merged(known, given, section.get("resize"))
+    task = merged(known, given, {key: section[key] for key in FITTING if key in section})
     layout = photograph.layout_of(port, section.get("layout"))
     dims = ((port.shape or [])[layout.index(letter)] for letter in "HW")
+    # A source that fills in the preprocessing gives the graph its own way to resize.
     task["input"] = {
         "size": [dim if isinstance(dim, int) else job.options["sizes"].get(dim) for dim in dims],
-        "resize": section.get("resize") or "stretch",
+        "resize": section.get("resize") or known.get("resize", "stretch"),
     }
     (job.out / FILE).write_text(json.dumps(task), encoding="utf-8")
     warnings = []
@@ -70,8 +73,8 @@ def run(job: Job) -> Result:
     return Result(summary, warnings=warnings, facts={"task": task})
 
 
-def merged(known: Mapping[str, Any], given: Mapping[str, Any], resize: str | None = None) -> dict[str, Any]:
-    task = {**known, **given}
+def merged(known: Mapping[str, Any], given: Mapping[str, Any], fitting: Mapping[str, Any]) -> dict[str, Any]:
+    task = {**known, **fitting, **given}
     if "kind" not in task:
         raise BuildError("say what the model does, in `task.kind`.", ("task",))
     is_same_decoder = task.get("decoder") == known.get("decoder")
@@ -79,7 +82,7 @@ def merged(known: Mapping[str, Any], given: Mapping[str, Any], resize: str | Non
     decoder = task.get("decoder") or decode.DEFAULTS.get(task["kind"])
     if decoder is None:
         raise BuildError(f"{task['kind']} needs a `decoder`: yolo, or a function of your own.", ("task",))
-    task = {"kind": None, "decoder": decoder} | DEFAULTS | ({"resize": resize} if resize else {}) | task
+    task = {"kind": None, "decoder": decoder} | DEFAULTS | task
     for key, mode in (("pad_color", "letterbox"), ("crop_ratio", "crop")):
         if key in given and task["resize"] != mode:
             raise BuildError(f"this applies only with `resize: {mode}`.", ("task", key))

@@ -13,7 +13,7 @@ PATH_KEYS = ("source", "calibration", "verify", "url", "function", "ignore")
 """Under these keys, text that starts with a slash is a path. Elsewhere it may be a tensor's name."""
 RECIPE_FACTS = {"task": "task", "evaluate": "accuracy"}
 """By step, the fact that is a key of the manifest itself."""
-LIFTED_FACTS = ("target", "cost", "ports", "verified", "evaluated", *RECIPE_FACTS.values())
+LIFTED_FACTS = ("target", "cost", "ports", "verified", "evaluated", "preprocess", *RECIPE_FACTS.values())
 """The facts of steps that the manifest holds elsewhere."""
 
 
@@ -28,6 +28,8 @@ def make(
     warnings: list[str],
 ) -> dict[str, Any]:
     """`results` has each step's `Result`, as plain data."""
+    if filled_in := results["reference"]["facts"].get("preprocess"):
+        recipe = {**recipe, "preprocess": filled_in}
     return {
         "format": formats.FORMAT,
         "name": name,

@@ -79,9 +79,20 @@ def _resize(chain: _Chain, pipeline: Pipeline) -> None:
     chain.add("Resize", unused, unused, sizes, mode="linear", coordinate_transformation_mode="half_pixel")
     spare = np.abs(wanted - scaled).astype(np.int64)
     if (scaled < wanted).any():
-        chain.add("Pad", np.array([0, 0, *(spare // 2), 0, 0, *(spare - spare // 2)], np.int64))
+        _pad(chain, np.array([0, 0, *(spare // 2), 0, 0, *(spare - spare // 2)], np.int64), pipeline)
     elif spare.any():
         chain.add("Slice", spare // 2, spare // 2 + wanted, np.array([2, 3], np.int64))
+
+
+def _pad(chain: _Chain, pads: np.ndarray, pipeline: Pipeline) -> None:
+    """Pad has one value for all channels, so a colour is taken off first."""
+    color = np.array(pipeline.options.padding, np.float32)
+    if len(color) == 1:
+        chain.add("Pad", pads, *color[color != 0])
+        return
+    chain.add("Sub", color.reshape(1, -1, 1, 1))
+    chain.add("Pad", pads)
+    chain.add("Add", color.reshape(1, -1, 1, 1))
 
 
 def _map_pixels(chain: _Chain, pixels: PixelMap, layout: str) -> None:

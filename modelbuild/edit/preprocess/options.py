@@ -6,6 +6,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from modelbuild.api.feed import Color, Feed, Layout
 from modelbuild.api.options import Many, Options
+from modelbuild.check.tasks.options import PadColor
 
 
 def _divisor(value: float) -> float:
@@ -32,7 +33,9 @@ class Preprocess(Options):
     feed: Feed = Field(default_factory=Feed)
     """What the application sends."""
     resize: Literal["stretch", "letterbox", "crop"] | None = None
-    """How `feed.size` is brought to the model's: bilinear, centred, with black bars. By default, stretch."""
+    """How `feed.size` is brought to the model's: bilinear and centred. By default, stretch."""
+    pad_color: PadColor | None = None
+    """For letterbox: a grey, or red, green and blue, in 0..255. By default black. YOLO pads with 114."""
     model: Trained = Field(default_factory=Trained)
     """What the network was trained on."""
     divide: Divisor = 1.0
@@ -46,6 +49,8 @@ class Preprocess(Options):
     def _is_consistent(self) -> Self:
         if self.resize and not self.feed.size:
             raise ValueError("`resize` needs the size that is sent. Add `size: {height, width}` to `feed`")
+        if self.pad_color and self.resize != "letterbox":
+            raise ValueError("`pad_color` applies only with `resize: letterbox`")
         color = self.model.color or self.feed.color
         for name, values in (("mean", self.mean), ("std", self.std)):
             if color and len(values) not in (1, channels(color)):
@@ -70,6 +75,16 @@ class Preprocess(Options):
         if self == Preprocess(feed=Feed(dtype=self.feed.dtype)):
             return None
         return 0, 1 if self.implied_white == 1 else 255
+
+    @property
+    def padding(self) -> list[float]:
+        """`pad_color` as the application would send it: one value, or one for each of its channels."""
+        values: list[float] = list(self.pad_color or [0])
+        color = self.feed.color or self.model.color
+        if color == "GRAY" or len(set(values)) == 1:
+            values = [sum(values) / len(values)]
+        black, white = self.feed_range or (0, 255)
+        return [black + value * (white - black) / 255 for value in values[:: -1 if color == "BGR" else 1]]
 
     def doubt(self) -> tuple[str, str] | None:
         """A key whose value is allowed but unlikely, and why."""

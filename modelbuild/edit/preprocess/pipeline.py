@@ -93,6 +93,10 @@ def _check_image(options: Preprocess, model: Side) -> None:
             raise BuildError(
                 f"{miscount(name, len(values), count)} It is {port}, as {model.layout}.", (*key, name)
             )
+    if len(options.padding) > 1 and not model.color:
+        raise BuildError(
+            "give one number, or say which colours are sent, in `feed.color`.", (*key, "pad_color")
+        )
     if options.feed.size and not all(isinstance(model.dim(letter), int) for letter in "HW"):
         raise BuildError(
             f"the input {port} has no fixed size to resize to. The surgery step `set_shapes` gives one.",

@@ -13,7 +13,7 @@ def apply(pipeline: Pipeline, sent: np.ndarray) -> np.ndarray:
     x = (sent.transpose(0, 2, 3, 1) if is_planar else sent).astype(np.float64)
     if pipeline.sizes:
         for axis, scaled, wanted in zip((1, 2), *pipeline.sizes, strict=True):
-            x = _centred(_bilinear(x, axis, scaled), axis, wanted)
+            x = _centred(_bilinear(x, axis, scaled), axis, wanted, options.padding)
     x = _recolored(x, feed.color, model.color)
     x = (x / options.divide - np.squeeze(options.mean)) / np.squeeze(options.std)
     if sent.ndim == 4 and model.layout == "NCHW":
@@ -32,11 +32,12 @@ def _bilinear(x: np.ndarray, axis: int, size: int) -> np.ndarray:
     return x.take(below, axis) * (1 - share) + x.take(np.minimum(below + 1, old - 1), axis) * share
 
 
-def _centred(x: np.ndarray, axis: int, size: int) -> np.ndarray:
+def _centred(x: np.ndarray, axis: int, size: int, padding: list[float]) -> np.ndarray:
     spare = abs(size - x.shape[axis])
     if size < x.shape[axis]:
         return x.take(np.arange(size) + spare // 2, axis)
-    return np.pad(x, [(spare // 2, spare - spare // 2) if index == axis else (0, 0) for index in range(4)])
+    bar = np.broadcast_to(padding, x.take([0], axis).shape)
+    return np.concatenate([bar.repeat(spare // 2, axis), x, bar.repeat(spare - spare // 2, axis)], axis)
 
 
 def _recolored(x: np.ndarray, sent: str | None, wanted: str | None) -> np.ndarray:

@@ -14,13 +14,15 @@ from pydantic import BeforeValidator, Field
 from rich import filesize
 
 from modelbuild.api.errors import BuildError, Key
+from modelbuild.api.lazy import onnx
 from modelbuild.api.options import Many, Options, Plain, ProjectPath
 from modelbuild.api.port import Port
 from modelbuild.api.scalar import plain
 from modelbuild.api.step import File, Input, Job, Output, Result, Step
 from modelbuild.api.target import Upstream
+from modelbuild.check.tasks import step as task_step
 from modelbuild.graph import files, interface
-from modelbuild.targets.myriad import heads, superblob
+from modelbuild.targets.myriad import heads, superblob, task_head
 from modelbuild.targets.myriad.emulator import reader
 from modelbuild.targets.myriad.network import Feeds, image_layout
 
@@ -47,13 +49,15 @@ class Archive(Options):
     """An NN Archive."""
 
     heads: Many[Head] = []
-    """The decoders that DepthAI sets up for the outputs."""
+    """The decoders that DepthAI sets up for the outputs. By default, the one that suits the `task`."""
 
     def step(self, upstream: Upstream, packed: Output) -> Step:
         inputs: dict[str, Input] = {"packed": packed, "source": upstream.model}
         for index, head in enumerate(self.heads):
             if isinstance(head.classes, str):
                 inputs[f"classes-{index}"] = File(head.classes, (*KEY, "heads", index, "classes"))
+        if upstream.task and "heads" not in self.model_fields_set:
+            inputs["task"] = upstream.task
         options = self.plain() | {"name": upstream.name, "feeds": upstream.feeds}
         return Step("archive", run, KEY, options, inputs, publish=(FILE,))
 
@@ -80,7 +84,13 @@ def run(job: Job) -> Result:
     ]
     outputs = _ordered([each.port for each in header.outputs], interface.outputs(source))
     decoders = [_head(job, index, outputs) for index in range(len(job.options["heads"]))]
-    warnings = heads.check(decoders, outputs, (*KEY, "heads"))
+    notes, key = [], (*KEY, "heads")
+    if "task" in job.inputs and (task := task_step.read(job.inputs["task"])):
+        if made := task_head.head(task, outputs, _ends_in_softmax(source)):
+            decoders, key = [made], KEY
+        else:
+            notes.append("DepthAI has no parser for these outputs, so the archive has no head")
+    warnings = heads.check(decoders, outputs, key)
     model = {
         "metadata": {"name": name, "path": member, "precision": "float16"},
         "inputs": inputs,
@@ -99,8 +109,19 @@ def run(job: Job) -> Result:
         if not frame
     ]
     described = "".join(f", {name} as {frame}" for name, frame in frames.items() if frame)
+    described += "".join(f", {head['parser']} head" for head in decoders if "task" in job.inputs)
     size = (job.out / FILE).stat().st_size
-    return Result(f"{filesize.decimal(size)}{described}", warnings=warnings, facts={"frame_types": frames})
+    return Result(f"{filesize.decimal(size)}{described}", notes, warnings, facts={"frame_types": frames})
+
+
+def _ends_in_softmax(model: onnx.ModelProto) -> bool:
+    tensor = model.graph.output[0].name
+    for node in reversed(model.graph.node):
+        if tensor in node.output:
+            if node.op_type not in ("Reshape", "Flatten", "Squeeze", "Identity", "Cast"):
+                return node.op_type == "Softmax"
+            tensor = node.input[0]
+    return False
 
 
 def _ordered(ports: list[Port], model: list[Port]) -> list[Port]:

@@ -41,6 +41,7 @@ class MyriadTarget(Target):
 
     formats = (BlobModel,)
     natural_feed = Feed(color="BGR", layout="NCHW", dtype="uint8")
+    yolo_layout = "grids"
     snippet = """\
 import depthai
 

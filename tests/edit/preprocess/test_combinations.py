@@ -66,8 +66,10 @@ def expected(pixels, section, size):
     if pick := {"letterbox": min, "crop": max}.get(section.get("resize")):
         scale = pick(size[0] / old[0], size[1] / old[1])
         scaled = [max(1, round(side * scale)) for side in old]
-    x = np.einsum("ih,jw,nhwc->nijc", *map(resampling, old, scaled, size), x)
     sent, wanted = section["feed"]["color"], section["model"]["color"]
+    bars = np.resize(section.get("pad_color", 0), 3) * section["feed"].get("range", [0, 255])[1] / 255
+    bars = {"RGB": bars, "BGR": bars[::-1], "GRAY": bars.mean()}[sent]
+    x = np.einsum("ih,jw,nhwc->nijc", *map(resampling, old, scaled, size), x - bars) + bars
     rgb = {"RGB": x, "BGR": x[..., ::-1], "GRAY": np.concatenate([x] * 3, axis=3)}[sent]
     x = {"RGB": rgb, "BGR": rgb[..., ::-1], "GRAY": rgb @ [[0.299], [0.587], [0.114]]}[wanted]
     x = (x / section.get("divide", 1) - section.get("mean", 0)) / section.get("std", 1)
@@ -110,6 +112,9 @@ def test_every_combination_equals_numpy_at_the_borders_too(feed_color, feed_layo
         sent_size = data.draw(st.tuples(st.integers(1, 12), st.integers(1, 12)))
         feed["size"] = {"height": sent_size[0], "width": sent_size[1]}
         section["resize"] = resize
+        if resize == "letterbox":
+            section |= one_of({}, {"pad_color": 114}, {"pad_color": [200, 0, 40]})
+            feed["range"] = [0, 255] if feed["dtype"] == "uint8" else one_of([0, 255], [0, 510])
     batch = one_of(1, "n")
     shape = [batch, count, *size] if layout == "NCHW" else [batch, *size, count]
     body = one_of(*BODIES) if layout == "NCHW" else "identity"

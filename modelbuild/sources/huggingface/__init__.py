@@ -1,0 +1,1 @@
+"""A vision model of Hugging Face transformers."""

@@ -1,0 +1,1 @@
+"""A model of timm, the PyTorch Image Models."""

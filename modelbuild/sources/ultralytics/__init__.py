@@ -1,0 +1,1 @@
+"""A checkpoint of Ultralytics YOLO."""
