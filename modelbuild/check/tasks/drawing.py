@@ -59,8 +59,8 @@ def draw(image: Image, found: Found, names: Sequence[str] | None, longest: int |
     scale = longest / max(image.size) if longest else 1
     size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
     picture = _tinted(image, found, names).resize(size)
-    pen, line = ImageDraw.Draw(picture), max(2, round(max(size) / 280))
-    font = ImageFont.load_default(max(11, round(max(size) / 32)))
+    pen, line = ImageDraw.Draw(picture), max(2, round(max(size) / 220))
+    font = ImageFont.load_default(max(11, round(max(size) / 26)))
 
     def label(entry: dict[str, Any], x: float, y: float, is_above: bool) -> float:
         text = " ".join(caption(entry).split())

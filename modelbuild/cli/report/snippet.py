@@ -1,16 +1,15 @@
 """Python that feeds a recipe's artifacts. Names go in as literals, so none can become code."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from modelbuild.api.port import Port
 from modelbuild.check.verify.files import BYTES
-from modelbuild.edit.preprocess.options import Preprocess
-from modelbuild.edit.preprocess.pipeline import Side
 from modelbuild.engine import plugins
 
 DYNAMIC_SIZE = 224
 """What stands for a dynamic dimension, other than the batch, in an input that is not an image."""
+Plain = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -20,22 +19,24 @@ class Picture:
     color: str | None
     layout: str
     range: tuple[float, float]
+    dims: dict[str, Any]
+    """By the layout's letters. Some formats have no N."""
 
 
-def pictures(manifest: dict[str, Any]) -> dict[str, Picture]:
-    """The preprocessed inputs that take an image, as the application sends it."""
-    found = {}
-    for name, section in manifest["recipe"].get("preprocess", {}).items():
-        port = next(Port(**port) for port in manifest["inputs"] if port["name"] == name)
-        options = Preprocess.model_validate(section)
-        feed, model = options.feed, options.model
-        side = Side(port, feed.color or model.color, feed.layout or model.layout or "NCHW")
-        if len(port.shape or ()) == 4 and side.dim("C") in (1, 3):
-            found[name] = Picture(side.color, side.layout, options.feed_range or BYTES)
-    return found
+def picture_of(manifest: Plain, port: Plain) -> Picture | None:
+    """None unless the port of a target is known to take an image."""
+    shape, is_known = port["shape"] or [], port.keys() & {"color", "layout"} or "task" in manifest
+    if len(shape) not in (3, 4) or not (is_known or port["name"] in manifest["recipe"].get("preprocess", {})):
+        return None
+    is_interleaved = is_known and shape[-3] not in (1, 3) and shape[-1] in (1, 3)
+    layout = port.get("layout") or ("NHWC" if is_interleaved else "NCHW")
+    dims = dict(zip(layout[-len(shape) :], shape, strict=True))
+    if dims["C"] not in (1, 3) or ("N" not in dims and not is_known):
+        return None
+    return Picture(port.get("color"), layout, tuple(port.get("range") or BYTES), dims)
 
 
-def snippets(manifest: dict[str, Any]) -> dict[str, str]:
+def snippets(manifest: Plain) -> dict[str, str]:
     """A whole program for each artifact that a runtime loads, to be run in the artifacts' folder."""
     return {
         target["files"][0]: "\n".join([*_inputs(manifest, target), "", code.format(file=target["files"][0])])
@@ -44,28 +45,25 @@ def snippets(manifest: dict[str, Any]) -> dict[str, str]:
     }
 
 
-def _inputs(manifest: dict[str, Any], target: dict[str, Any]) -> list[str]:
-    images = pictures(manifest)
-    lines = ["import numpy as np", *(["from PIL import Image"] if images else []), "", "inputs = {}"]
-    for port in target["inputs"]:
-        real = port | {"dtype": "float32"} if "scale" in port else port
-        if (picture := images.get(port["name"])) and len(port["shape"] or ()) in (3, 4):
-            own = {key: port[key] for key in ("color", "layout", "range") if port.get(key)}
-            lines += _image(real, replace(picture, **own))
-        else:
-            lines.append(_tensor(real))
+def _inputs(manifest: Plain, target: Plain) -> list[str]:
+    pictures = [picture_of(manifest, port) for port in target["inputs"]]
+    lines = ["import numpy as np", *(["from PIL import Image, ImageOps"] if any(pictures) else []), ""]
+    lines.append("inputs = {}")
+    for port, picture in zip(target["inputs"], pictures, strict=True):
+        real = {**port, "dtype": "float32"} if "scale" in port else port
+        lines += _image(real, picture, manifest.get("task", {})) if picture else [_tensor(real)]
         if "scale" in port:
             lines.append(_quantized(port))
     return lines
 
 
-def _quantized(port: dict[str, Any]) -> str:
+def _quantized(port: Plain) -> str:
     value, low = f"inputs[{port['name']!r}]", -128 if port["dtype"] == "int8" else 0
     steps = f"np.rint({value} / {port['scale']!r}) + {port['zero_point']}"
     return f"{value} = np.clip({steps}, {low}, {low + 255}).astype({port['dtype']!r})"
 
 
-def _tensor(port: dict[str, Any]) -> str:
+def _tensor(port: Plain) -> str:
     shape = [
         dim if isinstance(dim, int) else DYNAMIC_SIZE if axis else 1
         for axis, dim in enumerate(port["shape"] or [])
@@ -73,17 +71,14 @@ def _tensor(port: dict[str, Any]) -> str:
     return f"inputs[{port['name']!r}] = np.zeros({shape}, {port['dtype']!r})  # your data"
 
 
-def _image(port: dict[str, Any], picture: Picture) -> list[str]:
-    dims = dict(zip(picture.layout[-len(port["shape"]) :], port["shape"], strict=True))
-    is_float = port["dtype"].startswith("float")
+def _image(port: Plain, picture: Picture, task: Plain) -> list[str]:
+    dims, is_float = picture.dims, port["dtype"].startswith("float")
     black, white = picture.range if is_float else BYTES
     # Mode F keeps the values of a 16-bit image, which need no scaling to a range past 255.
     mode = "RGB" if dims["C"] != 1 else "F" if is_float else "L"
-    lines = [f"image = Image.open('photo.jpg').convert({mode!r})"]
+    lines = [f"image = ImageOps.exif_transpose(Image.open('photo.jpg')).convert({mode!r})"]
     if isinstance(dims["W"], int) or isinstance(dims["H"], int):
-        width = dims["W"] if isinstance(dims["W"], int) else "image.width"
-        height = dims["H"] if isinstance(dims["H"], int) else "image.height"
-        lines.append(f"image = image.resize(({width}, {height}), Image.BILINEAR)")
+        lines.append(f"image = {_fitted(dims, task)}")
     scale = ""
     if (black, white) != BYTES and not (mode == "F" and white > BYTES[1]):
         scale = f" / 255 * {white - black:g}" + (f" + {black:g}" if black else "")
@@ -97,3 +92,16 @@ def _image(port: dict[str, Any], picture: Picture) -> list[str]:
         return [*lines, f"inputs[{port['name']!r}] = pixels"]
     batch = f" * {dims['N']}" if isinstance(dims["N"], int) and dims["N"] > 1 else ""
     return [*lines, f"inputs[{port['name']!r}] = np.array([pixels]{batch})"]
+
+
+def _fitted(dims: Plain, task: Plain) -> str:
+    """As training did, if the task says how."""
+    width = dims["W"] if isinstance(dims["W"], int) else "image.width"
+    height = dims["H"] if isinstance(dims["H"], int) else "image.height"
+    how = f"({width}, {height}), Image.{task.get('interpolation', 'bilinear').upper()}"
+    if task.get("resize") == "letterbox":
+        color = tuple((task["pad_color"] * 3)[:3]) if dims["C"] == 3 else task["pad_color"][0]
+        return f"ImageOps.pad(image, {how}, color={color})  # letterbox"
+    if task.get("resize") == "crop":
+        return f"ImageOps.fit(image, {how}, bleed={(1 - task['crop_ratio']) / 2:g})  # the centre"
+    return f"image.resize({how})"

@@ -43,10 +43,12 @@ class MyriadTarget(Target):
     natural_feed = Feed(color="BGR", layout="NCHW", dtype="uint8")
     yolo_layout = "grids"
     snippet = """\
-import depthai
+from pathlib import Path
 
-# For a NeuralNetwork node's setBlob. With no device, `modelbuild run` emulates it.
-blob = depthai.OpenVINO.Blob({file!r})"""
+from modelbuild.targets.myriad.model import BlobModel
+
+# This runs it in the emulator. On a camera, give the file to a NeuralNetwork node's setBlobPath.
+outputs = list(BlobModel(Path({file!r})).run(inputs).values())"""
 
     @model_validator(mode="after")
     def _has_a_slice_for_each_shave(self) -> Self:

@@ -79,28 +79,41 @@ def test_each_snippet_feeds_its_artifact_what_the_network_expects(built, manifes
 
 
 @pytest.mark.parametrize(
-    ("section", "shape", "pixel"),
+    ("port", "task", "pixel"),
     [
-        ({"divide": 255}, [2, 3, "h", "w"], [51, 102, 255]),
-        ({"mean": [0.5]}, [1, 3, 4, 6], [0.2, 0.4, 1]),
-        ({"model": {"color": "BGR"}, "mean": [128]}, [1, 3, 4, 6], [255, 102, 51]),
-        ({"feed": {"color": "GRAY"}, "divide": 255}, ["n", 1, 4, 6], [104.193]),
-        ({"feed": {"range": [-1, 1]}}, [1, 3, 4, 6], [-0.6, -0.2, 1]),
-        ({"model": {"color": "BGR"}}, [1, 3, 4, 6], [255, 102, 51]),
-        ({"mean": [5]}, [1, 2, 1, 1], [0, 0]),
+        ({"shape": [2, 3, "h", "w"]}, None, [51, 102, 255]),
+        ({"range": [0, 1]}, None, [0.2, 0.4, 1]),
+        ({"range": [-1, 1]}, None, [-0.6, -0.2, 1]),
+        ({"color": "BGR", "shape": [3, 4, 6]}, None, [255, 102, 51]),
+        ({"color": "GRAY", "shape": ["n", 1, 4, 6]}, None, [104.193]),
+        ({"dtype": "int8", "scale": 1.0, "zero_point": -128}, None, [-77, -26, 127]),
+        ({"shape": [1, 2, 1, 1]}, None, [0, 0]),
+        ({"shape": [1, 3, 8, 4]}, {"resize": "letterbox", "pad_color": [114]}, [114] * 3),
+        ({}, {"resize": "crop", "crop_ratio": 0.875, "interpolation": "bicubic"}, [51, 102, 255]),
     ],
 )
-def test_the_snippet_fills_in_what_the_recipe_leaves_out(
-    manifest, monkeypatch, tmp_path, section, shape, pixel
-):
-    manifest["recipe"]["preprocess"] = {"image": section}
-    manifest["inputs"] = [{"name": "image", "dtype": "float32", "shape": shape}]
-    manifest["targets"]["onnx"]["inputs"] = [manifest["inputs"][0] | section.get("model", {})]
-    code = snippets(page.render(manifest))[0].partition("import onnxruntime")[0]
-    image = run(code, monkeypatch, tmp_path)["inputs"]["image"]
-    assert image.dtype == np.float32
-    assert all(size == dim for size, dim in zip(image.shape, shape, strict=True) if isinstance(dim, int))
-    np.testing.assert_allclose(image[0, :, 0, 0], pixel, rtol=1e-6)
+def test_the_snippet_follows_the_port_and_the_task(manifest, monkeypatch, tmp_path, port, task, pixel):
+    port = {"name": "image", "dtype": "float32", "shape": [1, 3, 4, 6]} | port
+    manifest["targets"]["onnx"]["inputs"] = [port]
+    code = snippets(page.render(manifest | ({"task": task} if task else {})))[0]
+    image = run(code.partition("import onnxruntime")[0], monkeypatch, tmp_path)["inputs"]["image"]
+    assert image.dtype == port["dtype"]
+    assert all(
+        size == dim for size, dim in zip(image.shape, port["shape"], strict=True) if isinstance(dim, int)
+    )
+    np.testing.assert_allclose(image[..., 0, 0].reshape(-1, len(pixel))[0], pixel, rtol=1e-6)
+
+
+def test_the_table_says_what_was_scored_and_how(manifest, tmp_path):
+    manifest |= {"accuracy": {"top1": 0.9}, "task": {"classes": [HOSTILE]}}
+    manifest["targets"]["onnx"] |= {"accuracy": {"top1": 0.85}, "evaluated": "indirect"}
+    manifest["targets"]["onnx"]["cost"] |= {"cpu_operators": [HOSTILE], "device_memory": 2000}
+    manifest["steps"]["onnx-evaluate"] = {"facts": {"differs_most": [HOSTILE]}}
+    Image.new("RGB", (4, 4)).save(file := tmp_path / "a.jpg")
+    text = page.render(manifest, {"onnx-evaluate": {"0.jpg": file, "0-reference.jpg": file}})
+    for part in ("0.850*", "(-0.050)", "not scored", "A stand-in was scored", "2.0 kB of device memory"):
+        assert part in text
+    assert text.count('<img src="data:image/jpeg;base64,/9j/') == 2 and "<script" not in text
 
 
 def test_int8_layers_are_plotted_and_fp16_headroom_is_given(manifest):
