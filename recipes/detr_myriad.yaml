@@ -24,6 +24,13 @@ preprocess:
     mean: [0.485, 0.456, 0.406]
     std: [0.229, 0.224, 0.225]
 
+task:
+  kind: detection
+  decoder: detr
+  classes:
+    url: hf://facebook/detr-resnet-50/config.json
+    sha256: e7bcf3992363f27717a863f14b193140ad2e41d4338ee012730e58a92cae17e6
+
 targets:
   # On noise, FP16 weights move its boxes by more than verification allows. An NCS2 reads FP32 too.
   openvino: {release: "2021.4", precision: fp32}

@@ -22,6 +22,15 @@ preprocess:
     mean: [0.485, 0.456, 0.406]
     std: [0.229, 0.224, 0.225]
 
+task:
+  kind: classification
+  classes:   # any list of ImageNet's names would do
+    url: hf://google/vit-base-patch16-224/config.json
+    sha256: abdf73cc4ce79495a83f32a8c9265daa7a1363f5a3efa4704c88a6e7f45ad19d
+  resize: crop
+  crop_ratio: 0.95
+  interpolation: bicubic
+
 targets:
   onnx: {}
   openvino: {precision: fp16}

@@ -10,5 +10,7 @@ surgery:
       recipe: ssd_decoder
       connect: {boxes: offsets, scores: logits}
 
+task: {decoder: boxes}
+
 targets:
   openvino: {precision: fp16, release: "2021.4"}   # what examples/detect_persons.py reads

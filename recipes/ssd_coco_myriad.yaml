@@ -23,6 +23,8 @@ preprocess:
     mean: 0.5
     std: 0.5
 
+task: {kind: detection, decoder: ssd, classes: models/coco.txt}
+
 targets:
   onnx: {}
   openvino: {precision: fp16}

@@ -35,6 +35,8 @@ preprocess:
     mean: [0.485, 0.456, 0.406]
     std: [0.229, 0.224, 0.225]
 
+task: {kind: detection, decoder: ssd, classes: models/coco.txt}
+
 targets:
   onnx: {}
   openvino: {precision: fp16}

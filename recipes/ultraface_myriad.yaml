@@ -16,6 +16,8 @@ preprocess:
     mean: 127
     std: 128
 
+task: {kind: detection, classes: [background, face], args: {iou: 0.3}}
+
 targets:
   onnx: {}
   openvino: {precision: fp16}
