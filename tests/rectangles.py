@@ -6,6 +6,10 @@ import numpy as np
 import onnx
 from PIL import Image
 
+from modelbuild.api.port import Port
+from modelbuild.check.tasks import decode, step
+from modelbuild.check.tasks.predictor import Predictor
+
 NAMES = ["red", "green", "blue"]
 SIDE = 64
 RECIPE = """
@@ -44,6 +48,14 @@ def detector():
     ramps = np.stack([SIDE - x, SIDE - y, x + 1, y + 1] * 3)[None] / SIDE
     model.graph.initializer.append(onnx.numpy_helper.from_array(ramps, "ramps"))
     return model.SerializeToString()
+
+
+def predictor(run, shape=(1, 3, SIDE, SIDE), feed=None, function=None, **given):
+    """`given` is the section `task`, and `function` the decoder that it names."""
+    task = step.merged({}, {"kind": "detection", "classes": NAMES, **given})
+    task["input"] = {"size": [None, None], "resize": "stretch"}
+    port = Port("image", "float32", list(shape))
+    return Predictor(run, task, decode.decoder(task, lambda name: function), port, feed or {})
 
 
 def picture(boxes, size=(128, 96)):

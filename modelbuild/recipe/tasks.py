@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from modelbuild.api.errors import BuildError
 from modelbuild.api.step import Input, Output, Step
-from modelbuild.check.evaluate import dataset, goal, normalization, pictures, steps
+from modelbuild.check.evaluate import dataset, decodable, goal, normalization, pictures, steps
 from modelbuild.check.evaluate.locate import locate
 from modelbuild.check.evaluate.subject import Subject
 from modelbuild.check.tasks import step as task_step
@@ -23,27 +23,31 @@ def with_task(plan: Plan, recipe: Recipe) -> Plan:
         name: section.plain("resize", "pad_color") | {"layout": section.model.layout or section.feed.layout}
         for name, section in feeds.sections_of(sampled).items()
     }
-    added = [task_step.step(recipe.task, plan.graphs["export"].step, network, trained, recipe.verify.sizes)]
-    reference, data = Subject(plan.graphs["preprocess"], feeds.sent(sampled)), dict[str, Input]()
+    reference = Subject(plan.graphs["preprocess"], feeds.sent(sampled))
+    checks = [
+        task_step.step(recipe.task, plan.graphs["export"].step, network, trained, recipe.verify.sizes),
+        _decoding(decodable.step(TASK, Output(sampled.name), reference.feeds), recipe),
+    ]
     photos = {name: item for name, item in sampled.inputs.items() if name.startswith("samples")}
-    scoring = []
+    data: dict[str, Input] = {}
+    predicting = []
     if recipe.evaluate:
         located = locate(recipe.evaluate)
-        added.append(dataset.step(located, TASK, recipe.evaluate.limit))
-        data = {"task": TASK, "dataset": Output(added[-1].name), **located.images}
-        photos = photos if recipe.verify.samples else data
-        scoring = [
+        checks.append(dataset.step(located, TASK, recipe.evaluate.limit))
+        data = {"task": TASK, "dataset": Output(checks[-1].name), **located.images}
+        photos = photos | data if recipe.verify.samples else data
+        predicting += (
             steps.reference_step(reference, data),
             normalization.step(reference, network, trained, data),
-        ]
-    added += (
-        _decoding(step, recipe) for step in (pictures.step("predict", reference, TASK, photos), *scoring)
-    )
+        )
+    if photos:
+        predicting.append(pictures.step("predict", reference, TASK, photos))
 
     targets = {kind: _target(kind, plan, recipe, reference, photos, data) for kind in plan.targets}
-    own = [step for target in targets.values() for step in target.steps]
-    whole = plan.steps | {step.name: step for step in (*added, *own)}
-    return replace(plan, steps=_in_order(whole, first=[step.name for step in added]), targets=targets)
+    added = [*checks, *(_decoding(step, recipe) for step in predicting)]
+    added += (step for target in targets.values() for step in target.steps)
+    whole = plan.steps | {step.name: step for step in added}
+    return replace(plan, steps=_in_order(whole, first=[step.name for step in checks]), targets=targets)
 
 
 def _target(

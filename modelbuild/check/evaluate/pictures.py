@@ -1,6 +1,6 @@
 """The pictures for the report, and the steps that draw predictions on the samples.
 
-A step writes NUMBER.jpg, and counts them in its fact `pictures`.
+A step writes NUMBER.jpg, and its fact `ran` says how the model ran, in the words of `verified`.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from modelbuild.check.evaluate.subject import Subject
 from modelbuild.check.tasks import drawing, photograph
 from modelbuild.check.tasks import step as task_step
 from modelbuild.check.tasks.predictor import Predictor
+from modelbuild.check.verify import files
 
 COUNT = 3
 SIDE = 400
@@ -27,34 +28,28 @@ def save(predictor: Predictor, photo: Path, file: Path) -> None:
 
 
 def step(name: str, model: Subject, task: Output, photos: dict[str, Input]) -> Step:
-    """`photos` is the samples, or a dataset's inputs."""
+    """`photos` has the samples, and a dataset's inputs for when those hold no images."""
     return model.added_to(Step(name, run, ("task",), inputs={"task": task, **photos}), "model")
 
 
 def run(job: Job) -> Result:
-    """With no photograph it decodes a blank one, so that a task that does not fit fails the build."""
-    if (task := task_step.read(job.inputs["task"])) is None:
-        return Result("no task")
-    photos = _photos(job)
+    task, photos = task_step.read(job.inputs["task"]), _photos(job)
+    if not task or not photos:
+        return Result("nothing to draw")
     with subject.decoder_of(job, task) as decoder:
         predictor, how = subject.opened(job, "model", task, decoder)
         try:
             for number, photo in enumerate(photos):
                 save(predictor, photo, job.out / f"{number}.jpg")
-            if not photos:
-                predictor(subject.blank())
-                return Result("the outputs fit the task")
         except Unsupported as reason:
             return Result("not run", notes=[str(reason)])
     summary = f"drew {len(photos)} picture{'s' * (len(photos) > 1)} for the report ({how})"
-    return Result(summary, facts={"pictures": len(photos), "ran": how})
+    return Result(summary, facts={"ran": how})
 
 
 def _photos(job: Job) -> Sequence[Path]:
-    if "dataset" in job.inputs:
-        dataset = Dataset.of(job)
-        return [dataset.path(entry["image"]) for entry in dataset.at_most(COUNT)]
-    places = [path for name, path in job.inputs.items() if name.startswith("samples")]
-    inside = (file for path in places for file in (sorted(path.rglob("*")) if path.is_dir() else [path]))
-    photos = [file for file in inside if photograph.is_image(file)]
-    return photos[:: max(1, len(photos) // COUNT)][:COUNT]
+    found = files.find(path for name, path in job.inputs.items() if name.startswith("samples"))
+    if (photos := list(filter(photograph.is_image, found))) or "dataset" not in job.inputs:
+        return photos[:: max(1, len(photos) // COUNT)][:COUNT]
+    dataset = Dataset.of(job)
+    return [dataset.path(entry["image"]) for entry in dataset.at_most(COUNT)]

@@ -116,7 +116,8 @@ def _available(build: RecipeBuild) -> list[str]:
     kept = [
         name for own in build.plan.targets.values() if not unavailable & set(own.names) for name in own.names
     ]
-    kept += [name for name in ("reference", "predict", "evaluate-preprocess") if name in build.plan.steps]
+    shared = ("reference", "decode", "predict", "evaluate-preprocess")
+    kept += [name for name in shared if name in build.plan.steps]
     return build.plan.needed_by(kept) if unavailable else list(build.plan.steps)
 
 

@@ -99,10 +99,18 @@ def _rows(change: Change) -> Iterator[list[str]]:
     step = ""
     if all(type(value) in (int, float) for value in (old, new)):
         step = f"{new - old:+.4f}" if name in TITLES else f"{new / old - 1:+.1%}" if old else ""
-    cells = (
-        "-" if value is None else f"{value:,}" if type(value) is int else str(value) for value in (old, new)
-    )
-    yield [f"{change['of']}: {TITLES.get(name) or name.replace('_', ' ')}", *cells, step]
+    yield [
+        f"{change['of']}: {TITLES.get(name) or name.replace('_', ' ')}",
+        _cell(name, old),
+        _cell(name, new),
+        step,
+    ]
+
+
+def _cell(name: str, value: Any) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.4f}" if name in TITLES else f"{value:,}" if type(value) is int else str(value)
 
 
 def _columns(rows: list[list[str]]) -> Iterator[str]:
