@@ -61,8 +61,8 @@ def verify(
     a channel that exceeds it only by its own size gets a warning.
     """
     outline = files.load_outline(_file(model)) if isinstance(model, Path) else model
-    tolerance, reason = (given, "") if given else _tolerance(precision, outline, requantizes)
-    comparison = _Comparison(outline, tolerance)
+    tolerance, reason = (given, "") if given else default_tolerance(precision, outline, requantizes)
+    comparison = Comparison(outline, tolerance)
     comparison.run(run, samples, what)
     blind = comparison.blind()
     limits = dict.fromkeys(comparison.differences, tolerance)
@@ -92,7 +92,7 @@ def verify(
         **({"widened": reason} if reason else {}),
         **({"not_compared": list(blind)} if blind else {}),
     }
-    warnings = _warnings(what, blind, comparison.differences if given else {}, tolerance)
+    warnings = comparison.warnings(what, bool(given))
     facts = {"verified": "no"} if len(blind) == len(errors) else {}
     return Result(verdict(figures), warnings=warnings, verification=figures, facts=facts)
 
@@ -137,8 +137,10 @@ def _file(model: Path) -> Path:
     return model / files.MODEL if model.is_dir() else model
 
 
-def _tolerance(precision: Precision, model: onnx.ModelProto | None, requantizes: bool) -> tuple[float, str]:
-    """The default tolerance, and the reason if it is wider than a float model's."""
+def default_tolerance(
+    precision: Precision, model: onnx.ModelProto | None, requantizes: bool = True
+) -> tuple[float, str]:
+    """With the reason, if it is wider than a float model's."""
     operators = {node.op_type for node in walk.nodes(model)} if model else ()
     if precision == "quantized" or (requantizes and "QuantizeLinear" in operators):
         return TOLERANCES["quantized"], "the model is quantized"
@@ -147,7 +149,7 @@ def _tolerance(precision: Precision, model: onnx.ModelProto | None, requantizes:
     return TOLERANCES[precision], ""
 
 
-class _Comparison:
+class Comparison:
     """What the samples have shown so far. It keeps only the worst sample for each output."""
 
     def __init__(self, model: onnx.ModelProto | None, tolerance: float) -> None:
@@ -162,7 +164,6 @@ class _Comparison:
 
     def run(self, run: Runner, samples: Iterable[Sample], what: str) -> None:
         for sample in samples:
-            self.count += 1
             results = run(sample.inputs)
             for name, expected in sample.outputs.items():
                 if name not in results:
@@ -170,13 +171,17 @@ class _Comparison:
                 if (shape := np.shape(results[name])) != np.shape(expected):
                     shapes = f"the shape {list(shape)}, not {list(np.shape(expected))}"
                     raise Mismatch(f'{what} gives the output "{name}" {shapes}.', sample)
-            actual, wanted = self.aligned(results, sample.outputs)
-            self._coverage.add(wanted)
-            for name, expected in wanted.items():
-                before = self.differences[name].error
-                self.differences[name].add(actual[name], expected)
-                if name not in self.worst or self.differences[name].error > before:
-                    self.worst[name] = self.count, sample
+            self.add(results, sample)
+
+    def add(self, results: Tensors, sample: Sample) -> None:
+        self.count += 1
+        actual, wanted = self.aligned(results, sample.outputs)
+        self._coverage.add(wanted)
+        for name, expected in wanted.items():
+            before = self.differences[name].error
+            self.differences[name].add(actual[name], expected)
+            if name not in self.worst or self.differences[name].error > before:
+                self.worst[name] = self.count, sample
 
     def aligned(self, actual: Tensors, expected: Tensors) -> tuple[Tensors, Tensors]:
         actual, expected = (
@@ -203,8 +208,27 @@ class _Comparison:
             and not (has_rows and name in self._detections.picked)
         }
 
+    def warnings(self, what: str, is_given: bool) -> list[str]:
+        """Of outputs that were not compared, and of channels that only a given tolerance lets pass."""
+        warnings = []
+        if blind := self.blind():
+            outputs = listed((f'"{name}" is {state}' for name, state in blind.items()), 5)
+            warnings.append(
+                f"on every sample {outputs}, so {what} is not compared there. "
+                "Give `verify.samples` on which the model finds something."
+            )
+        for name, difference in self.differences.items() if is_given else ():
+            worst, place = difference.worst()
+            if difference.whole <= self._tolerance < worst:
+                warnings.append(
+                    f'{what} changes the small values of the output "{name}"{place and f" at {place}"}: '
+                    f"error {worst:.2g} by their own size. "
+                    "The recipe's tolerance, of the whole output, allows it."
+                )
+        return warnings
 
-def _explained_by_rounding(name: str, comparison: _Comparison, model: onnx.ModelProto | Path) -> float:
+
+def _explained_by_rounding(name: str, comparison: Comparison, model: onnx.ModelProto | Path) -> float:
     """How far two right float32 runtimes may differ in this output, on its worst sample."""
     inputs = comparison.worst[name][1].inputs
     with contextlib.suppress(RunError):
@@ -216,21 +240,3 @@ def _explained_by_rounding(name: str, comparison: _Comparison, model: onnx.Model
         if name in plain and plain[name].dtype.kind == "f" and moved[name].shape == plain[name].shape:
             return rounded(min(ROUNDING_MARGIN * error(moved[name], plain[name]), FP16))
     return 0.0
-
-
-def _warnings(what: str, blind: dict[str, str], channels: dict[str, Difference], limit: float) -> list[str]:
-    warnings = []
-    if blind:
-        outputs = listed((f'"{name}" is {state}' for name, state in blind.items()), 5)
-        warnings.append(
-            f"on every sample {outputs}, so {what} is not compared there. "
-            "Give `verify.samples` on which the model finds something."
-        )
-    for name, difference in channels.items():
-        worst, place = difference.worst()
-        if worst > limit:
-            warnings.append(
-                f'{what} changes the small values of the output "{name}"{place and f" at {place}"}: error '
-                f"{worst:.2g} by their own size. The recipe's tolerance, of the whole output, allows it."
-            )
-    return warnings

@@ -2,45 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from modelbuild.api.lazy import np
-from modelbuild.api.port import Port
 from modelbuild.api.step import Job
-from modelbuild.check.verify import samples
-from modelbuild.check.verify.samples import Runner, Sample, Tensors
+from modelbuild.check.verify.samples import Runner, Tensors
 from modelbuild.engine.toolchains.invoke import ToolError, invoke
+from modelbuild.targets.myriad.limits import fitting_samples
 from modelbuild.targets.myriad.network import TOOLCHAIN, Network
 
 PLUGIN = "the CPU plugin of OpenVINO 2021.4"
 
 
-def fitting_samples(job: Job, ports: Sequence[Port]) -> Iterator[Sample]:
-    """The reference's, but for those of another size: a dynamic batch has become 1."""
-    return (sample for sample in samples.stream(job.inputs["reference"]) if sample.fits(ports))
-
-
-def runner(job: Job, network: Network) -> Runner | None:
+def runner(job: Job, network: Network) -> Runner:
     """Run the `fitting_samples` in one process. The runner hands out the results in their order.
 
-    None if the plugin cannot run it: it lacks some operators, and tensors of varying size.
+    Raises `ToolError` if the plugin cannot run it: it lacks some operators, and tensors of varying size.
     """
     if network.has_varying_sizes:
-        return None
+        raise ToolError("it has no tensors of varying size.")
     data, results = job.scratch / "inputs.data", job.scratch / "outputs.data"
     count = 0
     with data.open("wb") as file:
-        for sample in fitting_samples(job, network.inputs):
+        for sample in fitting_samples(job):
             count += 1
             for port in network.inputs:
                 np.save(file, sample.inputs[port.name])
     request = network.request(network.dtypes("float32"), "float32")
     request |= {"data": data, "results": results, "count": count}
-    try:
-        names = invoke(TOOLCHAIN, "infer", request, job, job.options["timeout"])["outputs"]
-    except ToolError as error:
-        print(f"{PLUGIN} cannot run it: {error}")
-        return None
+    names = invoke(TOOLCHAIN, "infer", request, job, job.options["timeout"])["outputs"]
 
     def stream() -> Iterator[Tensors]:
         with results.open("rb") as file:

@@ -20,6 +20,7 @@ from modelbuild.check.verify.samples import Sample
 from modelbuild.graph import files
 from modelbuild.targets.myriad import compiler, diagnose, emulation
 from modelbuild.targets.myriad.emulator.reader import Blob
+from modelbuild.targets.myriad.limits import Case, Limits
 from modelbuild.targets.myriad.network import prepare
 from modelbuild.targets.myriad.origin import Origins, label
 
@@ -58,8 +59,8 @@ def _explain(job: Job, whole: Blob, sample: Sample) -> list[str]:
             files.save(part[0], folder)
             network = prepare(folder, folder / "ready", job.options["feeds"])
             blob = compiler.attempt(job, network, folder / compiler.BLOB, whole, **settings)
-            judge = emulation.Judge(blob, folder, job.options["tolerance"], "it")
-            judge.run(emulation.Case("", part[1]))
+            judge = emulation.Judge(blob, Limits(folder, folder, job.options["tolerance"]), "it")
+            judge.run(Case("", part[1]))
             judge.decide()
         except BuildError as error:
             return isinstance(error, Mismatch) or None

@@ -84,27 +84,17 @@ Finding: TypeAlias = "tuple[onnx.NodeProto | None, str]"
 
 def rejection(job: Job, error: str, what: str) -> Rejection:
     """For the compiler's `error` on `what`, together with every other node that it would reject next."""
-    cause, named = _explain(error)[0], _named_in(error, job)
+    cause, named = explain(error)[0], named_in(error, job)
     job.progress("looking for every node that the compiler rejects")
     alone = probe.rejected(job, files.load(job.inputs["model"]))
     # A node that fails alone in another way may be fused with its neighbours in the whole network.
     found: list[Finding] = [
-        (node, other) for node, other in alone if _explain(other)[0] in (cause, UNSUPPORTED, UNKNOWN)
+        (node, other) for node, other in alone if explain(other)[0] in (cause, UNSUPPORTED, UNKNOWN)
     ]
-    if all(_explain(other)[0] != cause for _, other in found):
+    if all(explain(other)[0] != cause for _, other in found):
         found = [*alone] if alone and named is None else [(named, error), *found]
     operators = re.findall(r'layer type "(\w+)"', error)
-    return _report(job, f"the Myriad compiler rejects {what}", found, " ".join([cause, *operators]))
-
-
-def optimizer_failure(job: Job, error: ToolError) -> Rejection:
-    """For what Model Optimizer raised. It logs the node's name, and raises something vaguer."""
-    if type(error) is not ToolError:
-        return Rejection(f"{error}\n{REDUCE}", type(error).__name__)
-    logged = re.findall(r"^\[ ERROR \] +(\S.*)", error.log.split("Traceback")[0], re.MULTILINE)
-    text = " ".join([*logged, str(error)])
-    node = _named_in(text, job)
-    return _report(job, "Model Optimizer rejects the network", [(node, text)], _explain(text)[0])
+    return report(job, f"the Myriad compiler rejects {what}", found, " ".join([cause, *operators]))
 
 
 def interruption(job: Job, error: ToolError) -> Rejection:
@@ -122,13 +112,13 @@ def interruption(job: Job, error: ToolError) -> Rejection:
     return Rejection("\n".join([*lines, *last_lines(job)]), type(error).__name__)
 
 
-def _report(job: Job, headline: str, found: Iterable[Finding], cause: str) -> Rejection:
+def report(job: Job, headline: str, found: Iterable[Finding], cause: str) -> Rejection:
     origins = Origins(job.inputs["source"])
     groups: dict[tuple[str, tuple[str, str]], dict[str, None]] = defaultdict(dict)
     for node, error in found:
         source = node and origins.of(node)
         name = label(source) if source else "at a node that the tool does not name"
-        groups[source.op_type if source else "", _explain(error)][name] = None
+        groups[source.op_type if source else "", explain(error)][name] = None
     lines = [f"{headline}:"]
     lines += [
         f"- {listed(names, 3)}: {why}. {advice}".rstrip() for (_, (why, advice)), names in groups.items()
@@ -141,7 +131,7 @@ def last_lines(job: Job) -> list[str]:
     return [REDUCE] if job.options["legalize"] else [rewrites, REDUCE]
 
 
-def _explain(error: str) -> tuple[str, str]:
+def explain(error: str) -> tuple[str, str]:
     """The cause and the advice. An error that is not known is quoted, without what varies in it."""
     for pattern, cause, advice in CAUSES:
         if re.search(pattern, error):
@@ -152,7 +142,7 @@ def _explain(error: str) -> tuple[str, str]:
     return f"the tool says: {' '.join(words.split())[:300].rstrip('.')}", ""
 
 
-def _named_in(error: str, job: Job) -> onnx.NodeProto | None:
+def named_in(error: str, job: Job) -> onnx.NodeProto | None:
     """The first node that `error` names. The importer calls a layer by its output."""
     origins = Origins(job.inputs["model"])
     quoted = re.findall(r"(?:layer|node|name) [\"']([^\"'<]+)[\"']|<Node\(\w+\): (.+?)>", error)

@@ -32,9 +32,10 @@ class Legacy:
         options: Mapping[str, Any],
         publish: tuple[str, ...] = (),
         verifies: bool = False,
+        **more: Output,
     ) -> Step:
         """One that runs the toolchain on `model`. `source` has the names that the user knows."""
-        inputs = self._models() | ({"reference": self.upstream.reference} if verifies else {})
+        inputs = self._models() | ({"reference": self.upstream.reference} if verifies else {}) | more
         tools = ("numpy", "onnxruntime") if verifies else ()
         return Step(name, function, self.key, options, inputs, tools, (TOOLCHAIN,), publish)
 

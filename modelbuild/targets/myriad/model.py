@@ -97,7 +97,7 @@ class BlobModel(Model):
         try:
             with tarfile.open(self.path) as archive:
                 for member in archive:
-                    self._limit(member.size)
+                    self._limit(member.offset_data + member.size)
                     if (
                         member.isfile()
                         and member.name.endswith("blob")
@@ -110,8 +110,7 @@ class BlobModel(Model):
 
     def _limit(self, size: int) -> None:
         if size > MOST_BYTES:
-            verb = "holds" if self._is_archive else "is"
-            raise BuildError(f"{self.path.name} {verb} a file of more than {MOST_BYTES:,} bytes.")
+            raise BuildError(f"{self.path.name} holds more than {MOST_BYTES:,} bytes, which no blob does.")
 
     @contextmanager
     def _named(self) -> Iterator[None]:

@@ -4,7 +4,6 @@ The file holds 17 big-endian 64-bit sizes (the base's, then each patch's for 1 t
 and the patches, in the BSDIFF40 format. A size of 0 stands for the base itself.
 """
 
-import itertools
 import os
 import struct
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +13,7 @@ from rich import filesize
 
 from modelbuild.api.errors import BuildError, Unsupported, listed
 from modelbuild.api.step import Job, Result
-from modelbuild.targets.myriad import compiler, cpu, culprit, emulation, fp16, patch
+from modelbuild.targets.myriad import compiler, culprit, emulation, fp16, limits, patch
 from modelbuild.targets.myriad.emulator import reader
 from modelbuild.targets.myriad.emulator.errors import Damaged
 from modelbuild.targets.myriad.network import prepare
@@ -74,11 +73,10 @@ def _emulate(job: Job, path: Path) -> float:
     what = f"the superblob's blob for {blob.shaves} shaves"
     job.progress(f"emulating {what}")
     with culprit.named(job, blob):
-        judge = emulation.Judge(blob, job.inputs["model"], job.options["tolerance"], what)
-        for sample in itertools.islice(cpu.fitting_samples(job, judge.inputs), 1):
-            judge.run(emulation.Case("sample 1", sample))
+        judge = emulation.Judge(blob, limits.Limits.of(job), what)
+        judge.run(next(limits.cases(job)))
         judge.decide()
-    return max(judge.worst.values(), default=0.0)
+    return max(judge.worst.values())
 
 
 def is_named(name: str) -> bool:
@@ -89,4 +87,7 @@ def base(data: bytes) -> bytes:
     """The whole blob that a superblob holds."""
     if len(data) < _SIZES.size:
         raise Damaged("this is not a superblob, or it is damaged: its header cannot be read.")
-    return data[_SIZES.size : _SIZES.size + _SIZES.unpack_from(data)[0]]
+    sizes = _SIZES.unpack_from(data)
+    if len(data) < _SIZES.size + sum(sizes):
+        raise Damaged("this is not a superblob, or it is cut short: its header counts more bytes.")
+    return data[_SIZES.size : _SIZES.size + sizes[0]]

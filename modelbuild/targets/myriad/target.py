@@ -1,6 +1,6 @@
 """The `myriad` target: its options and its steps."""
 
-from dataclasses import replace
+from functools import partial
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -9,12 +9,13 @@ from modelbuild.api.feed import Feed
 from modelbuild.api.options import TIMEOUT, Seconds
 from modelbuild.api.step import Output, Step
 from modelbuild.api.target import Artifact, Target, Upstream
-from modelbuild.targets.myriad import compiler, superblob, verify
+from modelbuild.targets.myriad import compiler, kept_ir, limits, superblob, verify
 from modelbuild.targets.myriad.archive import ArchiveOption
 from modelbuild.targets.myriad.legacy import Legacy
 from modelbuild.targets.myriad.model import BlobModel
 
 KEY = ("targets", "myriad")
+LIMITS = "myriad-limits"
 
 
 class MyriadTarget(Target):
@@ -61,17 +62,19 @@ outputs = list(BlobModel(Path({file!r})).run(inputs).values())"""
         feeds = {"feeds": upstream.feeds}
         settings = feeds | self.plain("output_dtype", "legalize", "hardware_acceleration", "timeout")
         resources = {"shaves": self.shaves, "cmx_slices": self.cmx_slices or self.shaves}
-        checks = settings | {"tolerance": upstream.tolerance}
-        ir = ("model.myriad.*",) if self.keep_ir else ()
-        check = legacy.step("myriad-verify", verify.run, checks | self.plain("keep_ir"), ir, verifies=True)
+        tolerance = {"tolerance": upstream.tolerance}
+        check = partial(legacy.step, options=settings | tolerance, verifies=True, limits=Output(LIMITS))
         steps = [
             *legacy.preparation(),
             legacy.step("myriad", compiler.run, settings | resources, (compiler.BLOB,)),
             legacy.simulation(),
-            replace(check, inputs={**check.inputs, "blob": Output("myriad")}),
+            legacy.step(LIMITS, limits.run, tolerance, verifies=True),
+            check("myriad-verify", verify.run, blob=Output("myriad")),
         ]
+        if self.keep_ir:
+            steps.append(legacy.step("myriad-ir", kept_ir.run, settings, kept_ir.FILES))
         if self.superblob:
-            steps.append(legacy.step("superblob", superblob.run, checks, (superblob.FILE,), verifies=True))
+            steps.append(check("superblob", superblob.run, publish=(superblob.FILE,)))
         if self.archive:
             packed = Output("superblob" if self.superblob else "myriad")
             steps.append(self.archive.step(upstream, packed))

@@ -7,30 +7,21 @@ from dataclasses import replace
 from modelbuild.api.errors import Unsupported
 from modelbuild.api.step import Job, Result
 from modelbuild.check.verify import compare
-from modelbuild.engine.toolchains.invoke import invoke
+from modelbuild.engine.toolchains.invoke import ToolError
 from modelbuild.graph.run import Session
-from modelbuild.targets.myriad import compiler, cpu, culprit, emulation, ir10
+from modelbuild.targets.myriad import compiler, cpu, culprit, emulation, limits
 from modelbuild.targets.myriad.emulator import reader
-from modelbuild.targets.myriad.network import TOOLCHAIN, prepare
+from modelbuild.targets.myriad.network import prepare
 
 
 def run(job: Job) -> Result:
-    if job.options["keep_ir"]:
-        _write_ir(job)
     blob = reader.read((job.inputs["blob"] / compiler.BLOB).read_bytes())
     try:
         with culprit.named(job, blob):
-            return emulation.verify(job, blob, "the blob")
+            return emulation.verify(job, blob)
     except Unsupported as reason:
         result = _verify_indirectly(job)
         return replace(result, warnings=[f"the blob itself is not verified: {reason}", *result.warnings])
-
-
-def _write_ir(job: Job) -> None:
-    """With its inputs as the application sends them: an IR cannot record a storage order."""
-    network, xml = prepare(job.inputs["model"], job.scratch / "ir", {}), job.out / "model.myriad.xml"
-    invoke(TOOLCHAIN, "serialize", {"model": network.path, "xml": xml, "bin": xml.with_suffix(".bin")}, job)
-    ir10.restore_interface(xml, network)
 
 
 def _verify_indirectly(job: Job) -> Result:
@@ -39,16 +30,18 @@ def _verify_indirectly(job: Job) -> Result:
     That lacks some operators, and tensors of varying size. onnxruntime is asked only then.
     """
     network = prepare(job.inputs["model"], job.scratch, job.options["feeds"])
-    run, where = cpu.runner(job, network), cpu.PLUGIN
-    if run is None:
+    try:
+        run, where = cpu.runner(job, network), cpu.PLUGIN
+    except ToolError as error:
+        print(f"{cpu.PLUGIN} cannot run it: {error}")
         run, where = Session(job.inputs["model"]), "onnxruntime"
     result = compare.verify(
         run,
-        cpu.fitting_samples(job, network.inputs),
+        limits.fitting_samples(job),
         "the blob's network",
         precision="fp16" if network.has_float16 else "converted",
         given=job.options["tolerance"],
-        model=job.inputs["model"],
+        model=job.inputs["source"],
     )
     return replace(
         result,

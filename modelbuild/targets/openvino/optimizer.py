@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 from rich import filesize
 
 from modelbuild.api.step import Job, Result
 from modelbuild.check.diff.explain import first_divergence
+from modelbuild.check.reduce.trial import REDUCE, Rejection
 from modelbuild.check.verify import compare, half_weights
 from modelbuild.check.verify.samples import Runner
-from modelbuild.engine.toolchains.invoke import ToolError, invoke
+from modelbuild.engine.toolchains.invoke import ToolCrash, ToolError, ToolTimeout, invoke
 from modelbuild.graph import static
 from modelbuild.graph.run import RunError
 from modelbuild.targets.myriad import cpu, diagnose, ir10
+from modelbuild.targets.myriad.limits import fitting_samples
 from modelbuild.targets.myriad.network import TOOLCHAIN, Network, prepare
 from modelbuild.targets.openvino.model import IrModel
 
@@ -34,7 +37,7 @@ def run(job: Job) -> Result:
     try:
         invoke(TOOLCHAIN, "optimize", request, job, job.options["timeout"])
     except ToolError as error:
-        raise diagnose.optimizer_failure(job, error) from None
+        raise _rejection(job, error) from None
     xml = job.out / "model.xml"
     ir10.restore_interface(xml, network)
     with half_weights.advice(job.options["precision"]), first_divergence(job.inputs["source"], IrModel(xml)):
@@ -49,27 +52,23 @@ def _verify(job: Job, network: Network) -> Result:
     The old plugin miscomputes a few right networks, and is not what an NCS2 runs. So an IR that today's
     gets right passes, with a warning. A mismatch that today's cannot try stands.
     """
-    tolerance = job.options["tolerance"] or (compare.FP16 if network.has_float16 else compare.FP32)
+    precision: compare.Precision = "fp16" if network.has_float16 else job.options["precision"]
 
     def check(run: Runner, where: str, *warnings: str) -> Result:
-        figures = compare.check(run, cpu.fitting_samples(job, network.inputs), tolerance, "the IR")
+        given, source = job.options["tolerance"], job.inputs["source"]
+        result = compare.verify(
+            run, fitting_samples(job), "the IR", precision=precision, given=given, model=source
+        )
         return Result(
-            f"the IR ran on {where}, not on a device: {compare.verdict(figures)}",
-            warnings=list(warnings),
-            verification=figures | {"ran_on": where},
-            facts={"verified": "indirect" if warnings else "executed"},
+            f"the IR ran on {where}, not on a device: {result.summary}",
+            warnings=[*warnings, *result.warnings],
+            verification=result.verification | {"ran_on": where},
+            facts={"verified": "indirect" if warnings else "executed"} | result.facts,
         )
 
     todays = cpu.with_scalars(IrModel(network.path).run, network)
-    if (old := cpu.runner(job, network)) is None:
-        try:
-            return check(todays, TODAY)
-        except RunError as error:
-            print(error)
-            warning = "the IR is not verified: neither OpenVINO 2021.4 nor today's can run it on a CPU."
-            return Result("not verified", warnings=[warning], verification={"status": "not verified"})
     try:
-        return check(old, cpu.PLUGIN)
+        return check(cpu.runner(job, network), cpu.PLUGIN)
     except compare.Mismatch as mismatch:
         try:
             return check(
@@ -77,3 +76,24 @@ def _verify(job: Job, network: Network) -> Result:
             )
         except RunError:
             raise mismatch from None
+    except ToolError as failure:
+        print(f"{cpu.PLUGIN} cannot run it: {failure}")
+        try:
+            return check(todays, TODAY)
+        except RunError as error:
+            print(error)
+            # A crash may not happen again, so its outcome must not be cached.
+            if isinstance(failure, ToolCrash | ToolTimeout):
+                raise failure from None
+    warning = "the IR is not verified: neither OpenVINO 2021.4 nor today's can run it on a CPU."
+    return Result("not verified", warnings=[warning], verification={"status": "not verified"})
+
+
+def _rejection(job: Job, error: ToolError) -> Rejection:
+    """Model Optimizer logs the node's name, and raises something vaguer."""
+    if isinstance(error, ToolCrash | ToolTimeout):
+        return Rejection(f"{error}\n{REDUCE}", type(error).__name__)
+    logged = re.findall(r"^\[ ERROR \] +(\S.*)", error.log.split("Traceback")[0], re.MULTILINE)
+    text = " ".join([*logged, str(error)])
+    found = [(diagnose.named_in(text, job), text)]
+    return diagnose.report(job, "Model Optimizer rejects the network", found, diagnose.explain(text)[0])

@@ -9,7 +9,6 @@ from modelbuild.api.options import TIMEOUT, Seconds
 from modelbuild.api.step import Step
 from modelbuild.api.target import Artifact, Target, Upstream
 from modelbuild.check.int8.quality import MinSnr
-from modelbuild.check.verify import compare
 from modelbuild.targets.openvino import convert, int8
 from modelbuild.targets.openvino.model import IrModel
 
@@ -54,8 +53,7 @@ outputs = openvino.compile_model({file!r}, "CPU")(inputs)"""
         from modelbuild.targets.openvino import optimizer
 
         legacy = Legacy(upstream, KEY, self.legalize)
-        tolerance = upstream.tolerance or (compare.FP16 if self.precision == "fp16" else None)
-        options = self.plain("precision", "legalize", "timeout") | {"tolerance": tolerance}
+        options = self.plain("precision", "legalize", "timeout") | {"tolerance": upstream.tolerance}
         optimize = legacy.step("openvino", optimizer.run, options, publish=FILES, verifies=True)
         optimize = replace(optimize, tools=(*optimize.tools, "openvino"))
         return [*legacy.preparation(), optimize, legacy.simulation()]

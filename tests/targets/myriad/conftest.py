@@ -18,7 +18,17 @@ class Plan:
     """A target's steps for one graph. `weights` gives the shapes of seeded initializers."""
 
     def __init__(
-        self, root, target, graph, opset=12, weights=None, feeds=None, inputs=None, modules=None, samples=None
+        self,
+        root,
+        target,
+        graph,
+        opset=12,
+        weights=None,
+        feeds=None,
+        inputs=None,
+        modules=None,
+        samples=None,
+        tolerance=None,
     ):
         self.model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": {opset}]> {graph}')
         random = np.random.default_rng(0)
@@ -30,7 +40,7 @@ class Plan:
         if samples is None:
             samples = [Sample(inputs, Session(self.model)(inputs))] if inputs else seeded.of_model(self.model)
         self.samples = samples
-        upstream = Upstream("net", trial.MODEL, trial.SAMPLES, feeds or {}, None, None)
+        upstream = Upstream("net", trial.MODEL, trial.SAMPLES, feeds or {}, tolerance)
         self.steps = targets.plan(
             "myriad" if isinstance(target, MyriadTarget) else "openvino", target, upstream
         ).steps

@@ -46,6 +46,10 @@ def test_an_interleaved_feed_is_marked_nhwc_and_costs_no_second_transpose(myriad
     assert plan.run("myriad-verify").verification["error"] < 1e-3
 
 
+def test_a_float_input_is_reported_as_the_float16_that_the_blob_takes(myriad):
+    assert myriad(RELU).run("myriad").facts["target"]["inputs"][0]["dtype"] == "float16"
+
+
 @pytest.mark.parametrize(
     ("feeds", "options", "types"),
     [
@@ -69,7 +73,7 @@ def test_names_and_order_survive_into_the_blob_and_its_ir(myriad):
 
     sample = plan.samples[0]
     compiled = openvino.compile_model(
-        plan.file("myriad-verify", "model.myriad.xml"), "CPU", {"INFERENCE_PRECISION_HINT": "f32"}
+        plan.file("myriad-ir", "model.myriad.xml"), "CPU", {"INFERENCE_PRECISION_HINT": "f32"}
     )
     results = compiled([sample.inputs["z"], sample.inputs["a"]])
     for index, (name, expected) in enumerate(sample.outputs.items()):

@@ -25,6 +25,10 @@ def test_only_new_shaves_compile_again(project):
     project.write("recipes/net.yaml", RECIPE)
     assert "not on a device" in project.build("net").ok().out
     assert project.artifact("net", "net.myriad.bin").is_file()
+    target = project.manifest("net")["targets"]["myriad"]
+    assert (target["verified"], target["outputs"][0]["dtype"]) == ("emulated", "float16")
+    assert target["cost"]["device_memory"] > project.artifact("net", "net.blob").stat().st_size
+    assert "float16" in project.artifact("net", "report.html").read_text()
 
     project.edit("recipes/net.yaml", "shaves: 4", "shaves: 6")
     assert project.build("net").ok().built == {"net:myriad", "net:myriad-verify"}
@@ -43,7 +47,7 @@ def test_only_new_shaves_compile_again(project):
 
 
 def test_a_rejected_operator_fails_the_build_and_reduce_isolates_it(project):
-    graph = 'g (float[2,3,3] x) => (float[2] y) { r = Relu(x)  ["volume"] d = Det(r)  y = Neg(d) }'
+    graph = 'g (float[2,6,6] x) => (float[2] y) { r = Relu(x)  ["volume"] d = Det(r)  y = Neg(d) }'
     project.onnx("recipes/net.onnx", HEADER + graph)
     project.write("recipes/net.yaml", "source: {onnx: net.onnx}\ntargets: {onnx: {}, myriad: {}}")
     run = project.build("net").fails("recipes/net.yaml:2", 'Det "volume"')

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from modelbuild.api.errors import BuildError
 from modelbuild.check.diff import comparison
 from modelbuild.check.models import open_model
 from modelbuild.check.reduce import search, trial
@@ -77,7 +78,26 @@ def test_rounded_constants_are_a_warning_however_much_they_change(myriad):
     result = myriad(graph, RAW, weights={"big": big, "nearly": big + 0.3}).run("myriad-verify")
     assert result.facts["verified"] == "emulated"
     assert 0.02 < result.verification["error"] <= result.verification["tolerance"]
+    assert "verified" not in result.summary
     assert 'rounding the constants of the blob to FP16 changes the output "y" by' in result.warnings[0]
+
+
+@pytest.mark.slow
+def test_scores_do_not_hide_beside_boxes_unless_the_recipe_gives_a_tolerance(myriad):
+    graph = """g (float[1,8,12,12] x) => (float[1,16,12,12] y) <float k = {640}> { s = Sigmoid(x)
+        boxes = Mul(x, k)  p = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1]>(s)
+        y = Concat<axis=1>(boxes, p) }"""
+    with pytest.raises(Mismatch, match="AveragePool"):
+        myriad(graph, RAW).run("myriad-verify")
+    (warning,) = myriad(graph, RAW, tolerance=0.01).run("myriad-verify").warnings
+    assert 'changes the small values of the output "y"' in warning
+
+
+@pytest.mark.slow
+def test_an_output_that_is_constant_on_every_sample_is_not_called_verified(myriad):
+    graph = "g (float[1,8] x) => (float[1,8] y) <float k = {-100}> { a = Add(x, k)  y = Relu(a) }"
+    result = myriad(graph, RAW).run("myriad-verify")
+    assert (result.facts["verified"], result.verification["not_compared"]) == ("no", ["y"])
 
 
 def test_an_overflow_between_stages_is_a_warning(myriad):
@@ -122,6 +142,8 @@ def test_an_interleaved_input_that_is_compiled_as_planar_fails(myriad, monkeypat
     assert myriad(graph, RAW, **settings).run("myriad-verify").facts["verified"] == "emulated"
     request = compiler._request
     monkeypatch.setattr(compiler, "_request", lambda *arguments: request(*arguments) | {"interleaved": []})
+    with pytest.raises(BuildError, match="changed the blob's NHWC inputs"):
+        myriad(graph, RAW, **settings).run("myriad")
     monkeypatch.setattr(compiler, "_check_header", lambda *arguments: None)
     monkeypatch.setattr(verify.culprit, "SECONDS", 0)
     with pytest.raises(Mismatch):

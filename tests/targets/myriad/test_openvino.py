@@ -1,5 +1,6 @@
 """The IRs of today's OpenVINO and of 2021.4."""
 
+from unittest.mock import Mock
 from xml.etree import ElementTree
 
 import numpy as np
@@ -8,6 +9,10 @@ import pytest
 from pydantic import ValidationError
 
 from modelbuild.check.verify.compare import Mismatch
+from modelbuild.engine.toolchains.invoke import ToolCrash, ToolError
+from modelbuild.graph.run import RunError
+from modelbuild.targets.myriad import cpu
+from modelbuild.targets.openvino.model import IrModel
 from modelbuild.targets.openvino.target import OpenvinoTarget
 
 GRAPH = """g (uint8[n,3,8,12] z, float[n,4,6,10] a) => (float[n,1,6,10] right, float[n,2,6,10] left) {
@@ -44,7 +49,7 @@ def test_the_ir_keeps_names_order_and_bytes_as_input_and_is_reproducible(openvin
 def test_todays_ir_stays_dynamic_and_fp32_is_verified_tightly(openvino):
     plan = openvino(GRAPH, {"precision": "fp32"}, weights=WEIGHTS)
     figures = plan.run("openvino").verification
-    assert (figures["samples"], figures["tolerance"]) == (3, 1e-4)
+    assert (figures["samples"], figures["tolerance"]) == (len(plan.samples), 1e-4)
     assert ov.Core().read_model(plan.file("openvino", "model.xml")).input(0).partial_shape[0].is_dynamic
 
 
@@ -52,6 +57,18 @@ def test_what_model_optimizer_silently_gets_wrong_fails_verification(openvino):
     graph = "g (float[1,4,3,3] x) => (float[1,4,3,3] y) { y = Softmax(x) }"
     with pytest.raises(Mismatch, match='the IR changes the output "y"'):
         openvino(graph, {"release": "2021.4", "legalize": False}, opset=13).run("openvino")
+
+
+@pytest.mark.slow
+def test_an_ir_that_nothing_can_run_is_not_verified_but_a_crash_is_a_failure(openvino, monkeypatch):
+    def built_despite(failure):
+        monkeypatch.setattr(cpu, "runner", Mock(side_effect=failure))
+        return openvino(GRAPH, {"release": "2021.4"}, weights=WEIGHTS).run("openvino")
+
+    monkeypatch.setattr(IrModel, "run", Mock(side_effect=RunError("no such layer")))
+    assert built_despite(ToolError("no such layer")).summary.endswith("not verified")
+    with pytest.raises(ToolCrash):
+        built_despite(ToolCrash("it was killed"))
 
 
 def test_the_old_release_has_no_int8():

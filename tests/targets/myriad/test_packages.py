@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from modelbuild.api.errors import BuildError
+from modelbuild.check.models import open_model
 from modelbuild.targets.myriad import compiler, patch
 
 GRAPH = """g (uint8[{shape}] image) => (float[1,8,18,30] z, float[1,8,18,30] a) {{
@@ -40,6 +41,20 @@ def test_depthai_reads_the_superblob_at_every_shave_count(packed):
     blobs = {shaves: superblob.getBlobWithNumShaves(shaves) for shaves in range(1, 17)}
     assert [(blob.numShaves, blob.numSlices) for blob in blobs.values()] == [(n, n) for n in blobs]
     assert bytes(blobs[3].data) == packed.file("myriad", "model.blob").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("step", "file"), [("superblob", "model.superblob"), ("archive", "model.rvc2.tar.xz")]
+)
+def test_a_package_runs_as_its_blob_does_and_is_refused_if_cut_short(packed, tmp_path, step, file):
+    model, sample = open_model(packed.file(step, file)), packed.samples[0]
+    np.testing.assert_allclose(model.run(sample.inputs)["z"], sample.outputs["z"], atol=0.3)
+    assert "HwConv" in {node.op for node in model.describe().nodes}
+    assert {output.name for output in model.trace(sample.inputs).outputs} == {"z", "a"}
+    data = model.path.read_bytes()
+    (tmp_path / file).write_bytes(data[: len(data) // 2])
+    with pytest.raises(BuildError, match=file):
+        open_model(tmp_path / file).run(sample.inputs)
 
 
 def test_one_shave_count_that_fails_fails_the_superblob(myriad, monkeypatch):
