@@ -16,7 +16,7 @@ from modelbuild.api.errors import BuildError
     required=True,
     type=click.Path(),
     help="An .onnx, a Model Zoo .tar.gz, a .tflite, a frozen .pb, the folder of a SavedModel, "
-    "an Ultralytics best.pt, timm:NAME or hf://OWNER/NAME.",
+    "a Keras file, an IR's .xml, a TorchScript file, an Ultralytics best.pt, timm:NAME or hf://OWNER/NAME.",
 )
 def command(name: str, source: str) -> None:
     """Draft recipes/NAME.yaml for a model, with its real inputs and outputs.
@@ -43,16 +43,21 @@ def command(name: str, source: str) -> None:
 def _from_graph(source: Path, recipes: Path) -> str:
     from modelbuild.check.models import SAVED_MODEL, open_model
     from modelbuild.cli.describe import draft
+    from modelbuild.graph import file_kinds
+    from modelbuild.sources.torch import torchscript
 
     if not source.exists():
         raise click.BadParameter(
             f"Path '{source}' does not exist. A hub's model is timm:NAME or hf://OWNER/NAME.",
             param_hint="'--from'",
         )
-    if source.suffix.lower() in (".pt", ".pth", ".ckpt", ".safetensors", ".py"):
+    source = source.parent if source.name == SAVED_MODEL else source
+    path, kind = Path(os.path.relpath(source, recipes)).as_posix(), file_kinds.identify(source)
+    if kind == file_kinds.TORCHSCRIPT:
+        return draft.recipe(torchscript.describe(source), path)
+    if kind == file_kinds.CHECKPOINT or source.suffix.lower() == ".py":
         raise BuildError(
             f"a torch model records no inputs, so nothing can be drafted from {source.name}. "
             "Write a recipe with `source.torch` and `export.inputs`."
         )
-    source = source.parent if source.name == SAVED_MODEL else source
-    return draft.recipe(open_model(source).describe(), Path(os.path.relpath(source, recipes)).as_posix())
+    return draft.recipe(open_model(source).describe(), path)

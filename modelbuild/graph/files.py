@@ -7,7 +7,7 @@ from pathlib import Path
 
 from modelbuild.api.errors import BuildError
 from modelbuild.api.lazy import onnx
-from modelbuild.graph import walk, wire
+from modelbuild.graph import file_kinds, walk, wire
 
 MODEL = "model.onnx"
 """What the graph is called in the folder that one step hands to the next."""
@@ -64,6 +64,8 @@ def not_a_model(path: Path, kind: str) -> BuildError:
         cause = "it is an HTML page. Use the address of the raw file, not of the page that shows it."
     elif not start:
         cause = "it is empty."
+    elif (found := file_kinds.identify(path)) and not kind.startswith(found.name):
+        cause = found.explained(path)
     else:
         cause = "it is truncated, damaged or of another format."
     return BuildError(f"{path.name} is not {kind}: {cause}")

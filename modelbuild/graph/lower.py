@@ -8,7 +8,7 @@ from typing import Any
 
 from modelbuild.api.errors import BuildError, listed
 from modelbuild.api.lazy import onnx
-from modelbuild.graph import interface, schemas
+from modelbuild.graph import interface, qoperator, schemas
 from modelbuild.graph.inline import inline
 from modelbuild.graph.nodes import Node
 from modelbuild.graph.opsets.convert import convert_node, decompose, to_opset
@@ -73,6 +73,7 @@ def lower(
     target = max(source, DIALECT if lacks or rewrites else 11)
     target = min(target, opset or target)
     inline(model)
+    qoperator.to_qdq(model)
     notes = fix_inputs(model) if static else []
     applied: dict[str, tuple[Rewrite, dict[str, None]]] = {}
 

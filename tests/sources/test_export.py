@@ -1,7 +1,10 @@
 """From a torch factory or a hub folder to a verified ONNX file."""
 
 import argparse
+import collections
+import os
 import textwrap
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +19,12 @@ ONES = np.ones((1, 2), np.float32)
 LINEAR = "import torch\ndef make():\n    return torch.nn.Linear(2, 1, bias=False)\n"
 STATE = {"weight": torch.tensor([[2.0, 3.0]])}
 OTHER = {"weight": torch.zeros(1, 2)}
+
+
+def whole():
+    layer = torch.nn.Linear(2, 1, bias=False)
+    layer.load_state_dict(STATE)
+    return layer
 
 
 def recipe(source="", export="", inputs="{x: {shape: [1, 2]}}"):
@@ -72,8 +81,8 @@ def test_a_scripted_model_keeps_its_weights_and_both_branches(project, source):
     assert "If" in [node.op_type for node in source(recipe()).model.graph.node]
     project.edit("recipes/net.py", "x):", "x, floor: float = 0.0):")
     project.edit("recipes/net.py", "< 0", "< floor")
-    with pytest.raises(BuildError, match="made an input of floor"):
-        source(recipe())
+    assert source(recipe())(x=ONES)["output"].tolist() == [[-1, -1]]
+    assert source(recipe(export="args: {floor: 2.0}"))(x=ONES)["output"].tolist() != [[-1, -1]]
 
 
 def test_an_operator_that_torch_writes_only_in_a_later_opset_is_lowered(project, source):
@@ -106,7 +115,47 @@ def test_a_size_baked_in_by_torchs_own_layer_is_put_down_to_tracing(project, sou
     layers = "self.attend = nn.MultiheadAttention(8, 2)"
     project.write("recipes/net.py", module("return self.attend(x, x, x)[0]", layers=layers))
     with pytest.raises(BuildError, match="Tracing keeps one path"):
-        source(recipe(inputs="{x: {shape: [length, 1, 8]}}"))
+        source(recipe(export="exporter: torchscript", inputs="{x: {shape: [length, 1, 8]}}"))
+    made = source(recipe(inputs="{x: {shape: [length, 1, 8]}}"))
+    assert made(x=np.ones((7, 1, 8), "f"))["output"].shape == (7, 1, 8)
+    assert made.result.notes[0].startswith("exported with dynamo")
+
+
+@pytest.mark.parametrize(
+    ("forward", "note"),
+    [
+        ("return torch.fft.rfft(x).real", "exported with dynamo"),
+        ("return nn.functional.fold(x[None], (1, 2), 1)", "took opset 20"),
+    ],
+)
+def test_what_the_recipe_leaves_open_is_chosen_and_said(project, source, forward, note):
+    project.write("recipes/net.py", module(forward))
+    assert source(recipe()).result.notes[0].startswith(note)
+
+
+@pytest.mark.parametrize("exporter", EXPORTERS)
+def test_a_dict_of_tensors_and_plain_values_reach_forward(project, source, exporter):
+    forward = "y = (batch['a'] - batch['b']) * times + extra\nreturn y if final else (y, y)"
+    project.write("recipes/net.py", module(forward, "batch, times, extra, other=0, final=False"))
+    inputs = "{final: true, b: {shape: [n, 2]}, extra: {shape: [1]}, a: {shape: [n, 2]}, times: 3}"
+    made = source(recipe(export=f"exporter: {exporter}", inputs=inputs))
+    assert made(a=ONES * 5, b=ONES, extra=ONES[0, :1])["output"].tolist() == [[13, 13]]
+
+
+@pytest.mark.parametrize(
+    ("forward", "arguments", "inputs"),
+    [
+        ("return batch['a'] * 2", "batch", "{a: {shape: [1, 2]}}"),
+        ("return pair[0] * 3 - pair[1]", "pair", "{a: {shape: [1, 2]}, b: {shape: [1, 2]}}"),
+        ("return named['a'] * named['times']", "**named", "{a: {shape: [1, 2]}, times: 2}"),
+        ("return x * times - y", "x, times, y", "{a: {shape: [1, 2]}, b: {shape: [1, 2]}, times: 3}"),
+    ],
+    ids=["one key", "list", "keywords", "between"],
+)
+def test_other_signatures(project, source, forward, arguments, inputs):
+    project.write("recipes/net.py", module(forward, arguments))
+    made = source(recipe(inputs=inputs))
+    assert made(**{port.name: ONES for port in interface.inputs(made.model)})["output"].tolist() == [[2, 2]]
 
 
 def test_a_comment_changes_what_was_found_and_not_the_seeded_export(project, source):
@@ -139,9 +188,10 @@ def test_a_factory_may_use_relative_imports_or_be_named_by_its_module(project, s
         (module("return x, -x"), "outputs: y", "1 named here, and 2 returned", "export"),
         (module("return -x"), "outputs: x", '"x" is used twice', "export"),
         (module("return 'cat'"), "", "the model returns str", "export"),
-        (module("return torch.fft.fft(x).real"), "", "Try `exporter: dynamo`", None),
+        (module("return torch.fft.fft(x).real"), "exporter: torchscript", "Try `exporter: dynamo`", None),
+        (module("return x", "x, iters=1"), "args: {iter: 2}", "Closest: iters", "export"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_mistake_in_the_model_is_told_without_torchs_lines(project, source, code, export, words, key):
     project.write("recipes/net.py", code)
@@ -159,8 +209,12 @@ def test_a_mistake_in_the_model_is_told_without_torchs_lines(project, source, co
         {"state_dict": {"module._orig_mod.weight": STATE["weight"]}},
         {"ema": OTHER, "model": STATE},
         {"model": STATE, "args": argparse.Namespace(lr=0.1), "best": np.float64(0.9)},
+        {"state_dict": {"net.weight": STATE["weight"], "criterion.weight": torch.ones(3)}},
+        {"state_dict": {"ema.weight": OTHER["weight"], "model.weight": STATE["weight"]}},
+        {"state_dict": STATE | {"loss_cls.weight": torch.ones(3)}, "meta": Path("run"), "log": np.ones(3)},
+        {"model": whole(), "config": collections.defaultdict(list, a=[range(3)])},
     ],
-    ids=["bare", "nested", "wrapped", "usual", "with arguments"],
+    ids=["bare", "nested", "wrapped", "usual", "arguments", "prefix", "average", "foreign", "module"],
 )
 def test_weights_are_found_in_a_checkpoint(project, source, saved):
     project.write("recipes/net.py", LINEAR)
@@ -176,12 +230,12 @@ def test_weights_are_found_in_a_checkpoint(project, source, saved):
         ({"weight": torch.ones(2, 2)}, "weight is [2, 2], not [1, 2]"),
         ({"a": STATE, "b": OTHER}, "several state dicts that fit: a, b"),
         ({"epoch": 1}, "holds no state dict"),
-        (torch.nn.Linear(2, 1), "loading that could run code"),
+        ({"net.weight": STATE["weight"], "net.head.bias": torch.ones(1)}, "The model lacks: head.bias"),
         (b"<!DOCTYPE html><html>", "an HTML page"),
     ],
     ids=range(7),
 )
-def test_weights_load_strictly_and_run_no_code(project, source, saved, words):
+def test_weights_load_strictly(project, source, saved, words):
     project.write("recipes/net.py", LINEAR)
     if isinstance(saved, bytes):
         project.write("recipes/w.pt", saved)
@@ -191,6 +245,50 @@ def test_weights_load_strictly_and_run_no_code(project, source, saved, words):
         source(recipe("weights: w.pt"))
     assert words in str(caught.value)
     assert caught.value.key == ("source", "torch", "weights")
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"pickle_protocol": 4}, {"_use_new_zipfile_serialization": False}], ids=str
+)
+def test_nothing_that_a_checkpoint_names_is_called(project, source, tmp_path, options):
+    class MakesFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    project.write("recipes/net.py", LINEAR)
+    torch.save({"callback": MakesFolder(), "model": whole()}, "recipes/w.pt", **options)
+    assert source(recipe("weights: w.pt"))(x=ONES)["output"] == 5
+    assert not (tmp_path / "ran").exists()
+
+
+def test_the_recipe_picks_among_sets_of_weights(project, source):
+    project.write("recipes/net.py", LINEAR)
+    saved = {"model.weight": OTHER["weight"], "ema.weight": STATE["weight"]}
+    torch.save({"state_dict": saved}, "recipes/w.pt")
+    assert "`weights_key` picks state_dict.ema" in source(recipe("weights: w.pt")).result.notes[0]
+    assert source(recipe("weights: w.pt, weights_key: state_dict.ema"))(x=ONES)["output"] == 5
+
+
+def test_a_traced_file_is_named_for_what_it_is_and_is_a_whole_source(project, source):
+    project.write("recipes/net.py", LINEAR)
+    torch.jit.trace(whole(), torch.ones(1, 2)).save("recipes/traced.pt")
+    with pytest.raises(BuildError, match="it is a TorchScript model") as caught:
+        source(recipe("weights: traced.pt"))
+    assert source(str(caught.value).split("`")[1])(input=ONES)["output"] == 5
+
+
+class Scripted(torch.nn.Module):
+    def forward(self, batch: dict[str, torch.Tensor], times: int = 2) -> dict[str, torch.Tensor]:
+        return {"sum": batch["a"] * times + batch["b"]}
+
+
+def test_a_scripted_file_needs_its_inputs_and_takes_dicts(project, source):
+    project.write("recipes/net.py", "")
+    torch.jit.script(Scripted()).save("recipes/s.pt")
+    with pytest.raises(BuildError, match="does not record its inputs"):
+        source("source: {torchscript: s.pt}")
+    made = source("source: {torchscript: s.pt}\nexport: {inputs: {a: {shape: [n, 2]}, b: {shape: [2]}}}")
+    assert made(a=ONES, b=ONES[0])["sum"].tolist() == [[3, 3]]
 
 
 def test_files_and_arguments_reach_the_factory(project, source):

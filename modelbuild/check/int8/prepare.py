@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from modelbuild.api.lazy import onnx
 from modelbuild.check.int8.dequantize import to_float
-from modelbuild.graph import interface
+from modelbuild.graph import interface, qoperator
 from modelbuild.graph.opsets.convert import to_opset
 from modelbuild.graph.simplify import simplify
 
@@ -14,4 +14,5 @@ OPSET = 13
 
 def prepared(model: onnx.ModelProto) -> onnx.ModelProto:
     """In float, of `OPSET` or later, and with constants and batch norms folded."""
+    qoperator.to_qdq(model)
     return simplify(to_float(to_opset(model, OPSET) if interface.opset(model) < OPSET else model))

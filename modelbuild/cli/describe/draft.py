@@ -43,14 +43,18 @@ def recipe(model: Description, path: str) -> str:
 
 
 def _ports(title: str, ports: Sequence[Port]) -> list[str]:
-    return [f"## {title}:", *(f"##   {printable(text.tensor(port))}" for port in ports)]
+    return [f"## {title}:", *(f"##   {printable(text.tensor(port))}" for port in ports)] if ports else []
 
 
 def _source(model: Description, path: str) -> Iterator[str]:
     yield "source:"
-    if model.kind in ("onnx", "tflite"):
+    if model.kind in ("onnx", "openvino", "tflite", "torchscript"):
         yield f"  {model.kind}: {_yaml(path)}"
-    elif model.kind in ("tensorflow", "saved_model"):
+        if model.kind == "torchscript" and (shapeless := [p for p in model.inputs if p.shape is None]):
+            yield "## The file does not record its inputs, and cannot be built without."
+            yield from ("# export:", "#   inputs:")
+            yield from (f"#     {_yaml(port.name)}: {{shape: ['?']}}" for port in shapeless)
+    elif model.kind in ("tensorflow", "saved_model", "keras"):
         yield "  tensorflow:"
         yield f"    graph: {_yaml(path)}"
         if model.kind == "tensorflow":
@@ -61,9 +65,7 @@ def _source(model: Description, path: str) -> Iterator[str]:
             yield "#     shapes:"
             yield from (f"#       {_yaml(port.name)}: ['?']" for port in shapeless)
     else:
-        raise BuildError(
-            "a recipe cannot start from a blob or an IR. Give the .onnx, .tflite or .pb that it came from."
-        )
+        raise BuildError("a recipe cannot start from a compiled model. Give the one that it was made of.")
 
 
 def _surgery(model: Description) -> Iterator[str]:

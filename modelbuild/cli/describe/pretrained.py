@@ -2,12 +2,12 @@
 
 import json
 import os
-import zipfile
 from pathlib import Path
 
 import yaml
 
 from modelbuild.cli.describe.draft import SCHEMA_LINE
+from modelbuild.graph import file_kinds
 
 REST = """\
 ## The size, the preprocessing, the task and the classes come from the model.
@@ -42,21 +42,11 @@ def _source(model: str, folder: Path) -> dict[str, str] | None:
     relative = Path(os.path.relpath(path, folder)).as_posix()
     if (path / "config.json").is_file():
         return {"timm" if _is_of_timm(path / "config.json") else "huggingface": relative}
-    return {"ultralytics": relative} if _is_of_ultralytics(path) else None
+    return {"ultralytics": relative} if file_kinds.identify(path) == file_kinds.ULTRALYTICS else None
 
 
 def _is_of_timm(config: Path) -> bool:
     try:
         return "pretrained_cfg" in json.loads(config.read_bytes())
     except ValueError:  # the build says what is wrong with it
-        return False
-
-
-def _is_of_ultralytics(path: Path) -> bool:
-    """Its pickle names the library's classes."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            pickles = (name for name in archive.namelist() if name.endswith("/data.pkl"))
-            return any(b"ultralytics.nn." in archive.read(name) for name in pickles)
-    except (OSError, zipfile.BadZipFile):
         return False

@@ -70,5 +70,7 @@ def main(name: str, platforms: tuple[str, ...]) -> None:
             "conda": {f"{item.subdir}/{item.file_name}": (item.sha256 or b"").hex() for item in records},
             "pypi": _wheels(toolchain.spec, platform, python),
         }
+        if alone := toolchain.spec.get("pypi_without_dependencies"):
+            pins["pypi"] |= _wheels({"pypi": alone, "resolve": False}, platform, python)
         text = json.dumps(pins, indent=2, sort_keys=True)
         (toolchain.folder / f"{platform}.json").write_text(f"{text}\n", encoding="utf-8")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import tempfile
+import zipfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from modelbuild.api.options import Download
 from modelbuild.api.source import Source, SourceContext
 from modelbuild.api.step import Job, Result, Step, Url
 from modelbuild.engine import archives
-from modelbuild.graph import files, side_files
+from modelbuild.graph import file_kinds, files, side_files
 from modelbuild.graph.model import OnnxModel
 from modelbuild.sources.onnx import handwritten, zoo
 from modelbuild.sources.onnx.summary import summary
@@ -57,6 +58,8 @@ class OnnxSource(Download, Source):
 
 def run(job: Job) -> Result:
     file = job.inputs["file"]
+    if not job.options["member"] and zipfile.is_zipfile(file) and file_kinds.identify(file):
+        raise files.not_a_model(file, "an ONNX model")
     if job.options["member"] or (file.suffix != ".onnx" and archives.is_archive(file)):
         return _from_archive(job, file)
     if file.is_dir():

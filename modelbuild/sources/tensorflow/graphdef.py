@@ -64,7 +64,7 @@ def read_frozen(path: Path) -> Any:
     """The GraphDef in a .pb file."""
     graph = _parse("Graph", path)
     if not graph.node or not all(node.name and node.op for node in graph.node):
-        raise files.not_a_model(path, "a frozen TensorFlow graph")
+        raise files.not_a_model(path, "a TensorFlow graph")
     return graph
 
 

@@ -1,4 +1,4 @@
-"""A frozen TensorFlow graph, run in the `tensorflow` toolchain. A SavedModel is only described."""
+"""A frozen TensorFlow graph, run in its toolchain. SavedModels and Keras files are only described."""
 
 from __future__ import annotations
 
@@ -12,9 +12,12 @@ from modelbuild.api.description import Description
 from modelbuild.api.errors import BuildError, Unsupported
 from modelbuild.api.lazy import np
 from modelbuild.api.model import Model, Tensors
+from modelbuild.api.port import Port
 from modelbuild.api.step import Job
 from modelbuild.api.trace import INPUT, Grid, Tensor, Trace
 from modelbuild.engine.toolchains.invoke import ToolError, invoke
+from modelbuild.graph import file_kinds
+from modelbuild.graph.files import not_a_model
 
 
 class TensorflowModel(Model):
@@ -64,6 +67,25 @@ class TensorflowModel(Model):
         except ToolError as error:
             cause = " ".join(str(error).split())[:600]
             raise BuildError(f"TensorFlow cannot run {self.path.name}: {cause}") from None
+
+
+class KerasModel(Model):
+    suffixes = (".keras", ".h5", ".hdf5")
+    toolchains = ("tensorflow",)
+
+    def describe(self) -> Description:
+        if file_kinds.identify(self.path) != file_kinds.KERAS:
+            raise not_a_model(self.path, file_kinds.KERAS.name)
+        with tempfile.TemporaryDirectory() as name:
+            job = Job({}, {}, Path(name), Path(name), progress=functools.partial(print, file=sys.stderr))
+            reply = invoke("tensorflow", "keras_ports", {"model": self.path}, job)
+        if "refused" in reply:
+            raise BuildError(f"{self.path.name} {reply['refused']}")
+        inputs, outputs = ([Port(*port) for port in reply[side]] for side in ("inputs", "outputs"))
+        return Description("keras", inputs, outputs, parameters=reply["parameters"])
+
+    def run(self, inputs: Tensors) -> Tensors:
+        raise Unsupported("a Keras file cannot be run by itself. Build a recipe from it, and run that.")
 
 
 def _grid(least: float | list[float], most: float | list[float], bits: int, narrow: bool) -> Grid:

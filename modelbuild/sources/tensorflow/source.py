@@ -1,4 +1,4 @@
-"""A frozen TensorFlow graph or a SavedModel as a source."""
+"""A frozen TensorFlow graph, a SavedModel or a Keras file as a source."""
 
 from __future__ import annotations
 
@@ -15,19 +15,20 @@ from modelbuild.api.step import Job, Result, Step
 from modelbuild.check.verify.samples import Sample
 from modelbuild.edit.preprocess.inputs import WANTED, CheckInputs
 from modelbuild.engine.toolchains.invoke import ToolError, invoke
-from modelbuild.graph import files, interface
+from modelbuild.graph import file_kinds, files, interface
 from modelbuild.graph.run import Session
 from modelbuild.sources import converted
-from modelbuild.sources.tensorflow.model import TensorflowModel
+from modelbuild.sources.tensorflow.model import KerasModel, TensorflowModel
 
 KEY = ("source", "tensorflow")
+GRAPH = file_kinds.GRAPH_DEF.name
 
 
 class TensorflowSource(Source):
-    """A frozen .pb file or a SavedModel. Its conversion to ONNX is checked against TensorFlow itself."""
+    """A frozen graph, a SavedModel or a Keras model. Its conversion to ONNX is checked against TensorFlow."""
 
     graph: Location
-    """A frozen .pb file, or the folder of a SavedModel."""
+    """A frozen .pb file, a .keras or .h5 file, or the folder of a SavedModel."""
     inputs: Many[str] = Field(default_factory=list)
     """The tensors to feed, such as "input:0". By default a .pb's placeholders, or the signature's inputs."""
     outputs: Many[str] = Field(default_factory=list)
@@ -35,7 +36,8 @@ class TensorflowSource(Source):
     shapes: dict[str, list[PositiveInt]] = Field(default_factory=dict)
     """The shape of each input that the model declares none for, or too loose a one."""
 
-    formats = (TensorflowModel,)
+    formats = (TensorflowModel, KerasModel)
+    shorthand = "graph"
 
     def step(self, context: SourceContext) -> Step:
         return Step(
@@ -55,14 +57,20 @@ def run(job: Job) -> Result:
         raise BuildError("the folder is not a SavedModel: it holds no saved_model.pb.", (*KEY, "graph"))
     if path.is_file() and path.name == "saved_model.pb":
         raise BuildError("this is one file of a SavedModel. Name the folder that holds it.", (*KEY, "graph"))
+    kind = file_kinds.identify(path)
+    if kind not in (file_kinds.KERAS, file_kinds.GRAPH_DEF) and (kind or path.suffix in KerasModel.suffixes):
+        raise files.not_a_model(path, "a Keras model" if path.suffix in KerasModel.suffixes else GRAPH)
     _raise_mistake(converted.convert("from_tensorflow", {"model": path, **job.options}, job), path)
     model = converted.load(job)
-    return converted.deliver(model, _samples(model, job), TensorflowModel(path), job)
+    original = KerasModel(path) if kind == file_kinds.KERAS else TensorflowModel(path)
+    return converted.deliver(model, _samples(model, job), original, job)
 
 
 def _raise_mistake(reply: dict[str, Any], path: Path) -> None:
     if "unreadable" in reply:
-        raise files.not_a_model(path / "saved_model.pb" if path.is_dir() else path, "a TensorFlow graph")
+        raise files.not_a_model(path / "saved_model.pb" if path.is_dir() else path, GRAPH)
+    if "refused" in reply:
+        raise BuildError(f"{path.name} {reply['refused']}", (*KEY, "graph"))
     if name := reply.get("unknown"):
         message = f'no tensor is named "{name}". {closest(name, reply["choices"])}'
         raise BuildError(message, (*KEY, reply["option"]))

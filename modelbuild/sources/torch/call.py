@@ -1,7 +1,6 @@
 """A module's `forward` as a function of named arrays."""
 
 import contextlib
-import inspect
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -9,12 +8,16 @@ from modelbuild.api.errors import BuildError, listed
 from modelbuild.check.verify.samples import Tensors
 from modelbuild.engine.project_code.session import Loader
 from modelbuild.graph.run import RunError
+from modelbuild.sources.torch.arguments import binding
 from modelbuild.sources.torch.factory import seed
 
 
 class Call:
-    def __init__(self, module: Any, inputs: list[str], outputs: list[str], load: Loader) -> None:
+    def __init__(
+        self, module: Any, inputs: list[str], values: Mapping[str, Any], outputs: list[str], load: Loader
+    ) -> None:
         self.module = module
+        self.inputs = inputs
         self.outputs = outputs
         """If the recipe names none, they are known after the first run."""
         self.failure: str | None = None
@@ -22,52 +25,61 @@ class Call:
         self.bounds: dict[str, tuple[float, float]] = {}
         """The least and the greatest size that the exporter assumed of each dynamic dimension, if it says."""
         self._load = load
-        try:
-            parameters = list(inspect.signature(module.forward).parameters)
-        except ValueError:  # a scripted module has no signature
-            parameters = []
-        self._by_keyword = set(inputs) <= set(parameters) and inputs != parameters[: len(inputs)]
-        self.inputs = sorted(inputs, key=parameters.index) if self._by_keyword else inputs
-        """In the order in which an exporter meets them."""
+        self._bindings = binding(module, inputs, values).alternatives()
+        """After the first run, only the one that ran."""
+        self._returns_dict = False
 
-    def arguments(self, values: Tensors) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    def arguments(self, values: Tensors) -> tuple[Any, ...]:
         import torch
 
-        tensors = {name: torch.from_numpy(values[name].copy()) for name in self.inputs}
-        return ((), tensors) if self._by_keyword else (tuple(tensors.values()), {})
+        return tuple(torch.from_numpy(values[name].copy()) for name in self.inputs)
 
     @contextlib.contextmanager
-    def of_tensors_only(self) -> Iterator[None]:
-        """Inside, `forward` takes just the inputs, in order: the tracer makes an input of each default."""
+    def of_tensors_only(self, example: tuple[Any, ...]) -> Iterator[Any]:
+        """A module whose `forward` takes just the inputs, in order: a tracer makes an input of each value."""
         import torch
 
-        forward = self.module.forward
+        bound, forward = self._bindings[0], self.module.forward
 
         def narrowed(*tensors: Any) -> Any:
-            if self._by_keyword:
-                return forward(**dict(zip(self.inputs, tensors, strict=True)))
-            return forward(*tensors)
+            return bound.call(forward, tensors)
 
-        # Not a wrapping module, whose name would start that of every node. Compiled code is not traced.
         if not isinstance(self.module, torch.jit.ScriptModule):
+            # Not a wrapping module, whose name would start that of every node.
             self.module.forward = narrowed
-        try:
-            yield
-        finally:
-            vars(self.module)["forward"] = forward
+            try:
+                yield self.module
+            finally:
+                vars(self.module)["forward"] = forward
+        elif bound.is_plain and not self._returns_dict:
+            yield self.module
+        else:
+            # Tracing a call of compiled code keeps its branches.
+            wrapper = torch.nn.ModuleDict({"model": self.module}).eval()
+            wrapper.forward = lambda *tensors: tuple(_flattened(bound.call(self.module, tensors)))  # type: ignore[method-assign]
+            yield torch.jit.trace(wrapper, example, check_trace=False)
 
-    def __call__(self, values: Tensors) -> Tensors:
+    def _run(self, values: Tensors) -> Any:
         import torch
 
-        args, keywords = self.arguments(values)
-        seed()
-        try:
-            with torch.no_grad():
-                returned = self.module(*args, **keywords)
-        except Exception as error:
-            shapes = listed(f"{name} {list(values[name].shape)}" for name in self.inputs)
-            self.failure = self.failure or f"on {shapes}, the model raised {self._load.described(error)}"
-            raise RunError(self.failure) from None
+        errors = []
+        for each in self._bindings:
+            seed()
+            try:
+                with torch.no_grad():
+                    returned = each.call(self.module, self.arguments(values))
+            except Exception as error:
+                errors.append(error)
+            else:
+                self._bindings, self._returns_dict = [each], isinstance(returned, Mapping)
+                return returned
+        shapes = listed(f"{name} {list(values[name].shape)}" for name in self.inputs)
+        shapes = f"a dict of {shapes}" if self._bindings[0].container is dict else shapes
+        self.failure = self.failure or f"on {shapes}, the model raised {self._load.described(errors[0])}"
+        raise RunError(self.failure)
+
+    def __call__(self, values: Tensors) -> Tensors:
+        returned = self._run(values)
         tensors = _flattened(returned)
         self.outputs = self.outputs or _default_names(returned, len(tensors))
         if len(tensors) != len(self.outputs):

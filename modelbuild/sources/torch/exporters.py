@@ -25,7 +25,7 @@ def torchscript(
     """Where torch can write an operator only in a later opset than `opset`, the model comes back in that."""
     import torch
 
-    args, keywords = call.arguments(samples[0].inputs)
+    args = call.arguments(samples[0].inputs)
     size = sum(
         tensor.nbytes for tensor in call.module.state_dict().values() if isinstance(tensor, torch.Tensor)
     )
@@ -33,10 +33,10 @@ def torchscript(
     # Past protobuf's limit, torch needs a folder for side files.
     target = str(folder / files.MODEL) if size > files.INLINE_LIMIT else io.BytesIO()
     try:
-        with call.of_tensors_only():
+        with call.of_tensors_only(args) as module:
             torch.onnx.export(
-                call.module,
-                (*args, *keywords.values()),
+                module,
+                args,
                 target,
                 dynamo=False,
                 opset_version=version,
@@ -64,20 +64,19 @@ def dynamo(
     import torch
 
     # This exporter takes a size of 1 for a constant, and the third sample has the fewest of those.
-    args, keywords = call.arguments(samples[:3][-1].inputs)
-    dynamic = {port.name: _dynamic(port) or None for port in ports}
-    shapes: Any = dynamic if keywords else tuple(dynamic.values())
-    program = torch.onnx.export(
-        call.module,
-        args,
-        kwargs=keywords,
-        dynamo=True,
-        verbose=False,
-        opset_version=max(opset or 0, DYNAMO_OLDEST),
-        input_names=call.inputs,
-        output_names=call.outputs,
-        dynamic_shapes=shapes if any(dynamic.values()) else None,
-    )
+    args = call.arguments(samples[:3][-1].inputs)
+    dynamic = tuple(_dynamic(port) or None for port in ports)
+    with call.of_tensors_only(args) as module:
+        program = torch.onnx.export(
+            module,
+            args,
+            dynamo=True,
+            verbose=False,
+            opset_version=max(opset or 0, DYNAMO_OLDEST),
+            input_names=call.inputs,
+            output_names=call.outputs,
+            dynamic_shapes={"tensors": dynamic} if any(dynamic) else None,
+        )
     call.bounds = _bounds(program.exported_program, call.inputs, ports)
     program.save(folder / files.MODEL, external_data=True)
     model = files.load(folder)

@@ -19,8 +19,8 @@ from modelbuild.engine.store import digests
 from modelbuild.sources.torch import checkpoint
 
 
-def make(job: Job, load: Loader) -> Any:
-    """The module, on the CPU and in eval mode, with its weights."""
+def make(job: Job, load: Loader, notes: list[str]) -> Any:
+    """The module, on the CPU and in eval mode, with its weights. `notes` gains which those are."""
     import torch
 
     options = job.options
@@ -33,7 +33,7 @@ def make(job: Job, load: Loader) -> Any:
         function = load(options["factory"], root)
         if root:
             _check_dependencies(load.module)
-        module = function(**options["args"] | paths)
+        module = function(**options["factory_args"] | paths)
         if not isinstance(module, torch.nn.Module):
             raise BuildError(f"the function returned {type(module).__name__}, not an nn.Module.")
     except BuildError as error:
@@ -42,7 +42,7 @@ def make(job: Job, load: Loader) -> Any:
         module = module.module
     if "weights" in job.inputs:
         try:
-            checkpoint.load(module, job.inputs["weights"])
+            notes += checkpoint.load(module, job.inputs["weights"], options["weights_key"])
         except BuildError as error:
             raise BuildError(str(error), (*key, "weights")) from None
     module.cpu().eval()

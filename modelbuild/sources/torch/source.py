@@ -26,6 +26,8 @@ class Module(Source):
     """More keyword arguments, each given the local path of a file."""
     weights: Location | None = None
     """A state dict, or a checkpoint that holds one, as .safetensors or from torch.save. Loaded strictly."""
+    weights_key: str | None = None
+    """Which of several sets of weights in a checkpoint, by its place and prefix, such as `state_dict.ema`."""
     depends: Many[ProjectPath] = []
     """Globs of other files that the code reads through native code, which a build cannot see."""
 
@@ -43,7 +45,7 @@ class Module(Source):
             inputs["weights"] = self.weights.input((*key, "weights"))
         if self.depends:
             inputs["depends"] = Files(tuple(self.depends), (*key, "depends"))
-        options |= {"args": self.args, "files": list(self.files), "sizes": dict(context.sizes)}
+        options |= {"factory_args": self.args, "files": list(self.files), "weights_key": self.weights_key}
         return export.step(options | Export.model_validate(context.export).model_dump(mode="json"), inputs)
 
 

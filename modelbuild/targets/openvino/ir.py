@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from modelbuild.api.errors import BuildError
-from modelbuild.graph import files, walk
+from modelbuild.graph import files, qoperator, walk
 from modelbuild.graph.branches import fold_branches
 
 _COUNTED = re.compile(r"(?<![^/])([A-Z][A-Za-z0-9]*)_\d+")
@@ -19,16 +19,17 @@ def convert(folder: Path, scratch: Path) -> Any:
     import openvino
 
     path = folder / files.MODEL
-    has_branches = any(node.op_type == "If" for node in walk.nodes(files.load_outline(path)))
-    if has_branches or (folder / files.WEIGHTS).exists():
+    outline = files.load_outline(path)
+    has_branches = any(node.op_type == "If" for node in walk.nodes(outline))
+    if has_branches or qoperator.is_used(outline) or (folder / files.WEIGHTS).exists():
         # The reader refuses weights behind a link, as those in the store are, and invalid dead branches.
-        path = files.save(fold_branches(files.load(folder)), scratch)
+        qoperator.to_qdq(readable := fold_branches(files.load(folder)))
+        path = files.save(readable, scratch)
     try:
         model = openvino.convert_model(path)
     except Exception as error:  # its errors share no base class
         raise BuildError(f"OpenVINO cannot convert the model: {cause(error)}") from None
-    graph = files.load_outline(path).graph
-    declared = {value.name for value in (*graph.input, *graph.output)}
+    declared = {value.name for value in (*outline.graph.input, *outline.graph.output)}
     for port in (*model.inputs, *model.outputs):
         # A tensor collects the names of those merged into it, and `any_name` could be one of them.
         port.tensor.set_names(port.names & declared)

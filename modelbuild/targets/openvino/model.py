@@ -41,23 +41,23 @@ class IrModel(Model):
 
     @cached_property
     def inputs(self) -> Sequence[Port]:
-        return list(map(_port, self._network.inputs))
+        return list(map(_port, self.network.inputs))
 
     @cached_property
     def outputs(self) -> Sequence[Port]:
-        return list(map(_port, self._network.outputs))
+        return list(map(_port, self.network.outputs))
 
     def run(self, inputs: Tensors) -> Tensors:
-        results = zip(self._network.outputs, self._infer(self._compiled, inputs), strict=True)
+        results = zip(self.network.outputs, self._infer(self._compiled, inputs), strict=True)
         return {name: value for port, value in results for name in sorted(port.names) or [_name(port)]}
 
     def run_with_defaults(self, inputs: Tensors) -> None:
-        self._infer(self._compile(self._network, {}), inputs)
+        self._infer(self._compile(self.network, {}), inputs)
 
     def trace(self, inputs: Tensors) -> Trace:
         import openvino
 
-        network = self._network
+        network = self.network
         computed = [
             output
             for node in network.get_ordered_ops()
@@ -73,7 +73,7 @@ class IrModel(Model):
             zip(map(_key, wanted), self._infer(self._compile(exposed, CONFIG), inputs), strict=True)
         )
         # The exposed model's results now read the network's tensors too.
-        del self._network
+        del self.network
         tensors = {
             _key(node.output(0)): Tensor(port.name, INPUT, inputs[port.name])
             for node, port in zip(network.get_parameters(), self.inputs, strict=True)
@@ -86,7 +86,7 @@ class IrModel(Model):
         return Trace(list(tensors.values()), [tensors[key] for key in outputs])
 
     @cached_property
-    def _network(self) -> Any:
+    def network(self) -> Any:
         import openvino
 
         try:
@@ -101,7 +101,7 @@ class IrModel(Model):
 
     @cached_property
     def _compiled(self) -> Any:
-        return self._compile(self._network, CONFIG)
+        return self._compile(self.network, CONFIG)
 
     def _compile(self, network: Any, config: dict[str, Any]) -> Any:
         import openvino
@@ -112,7 +112,7 @@ class IrModel(Model):
             raise RunError(f"OpenVINO cannot load the IR: {ir.cause(error)}") from None
 
     def _infer(self, compiled: Any, inputs: Tensors) -> tuple[np.ndarray, ...]:
-        names = (min(port.names & inputs.keys(), default=_name(port)) for port in self._network.inputs)
+        names = (min(port.names & inputs.keys(), default=_name(port)) for port in self.network.inputs)
         try:
             return compiled([inputs[name] for name in names], share_inputs=False).to_tuple()
         except RuntimeError as error:

@@ -65,7 +65,7 @@ def test_a_name_stays_text_in_the_terminal_and_in_the_page(network, run_diff, tm
         ("b.xml", "b.xml is not an OpenVINO IR"),
         ("b.blob", "b.blob is not a blob"),
         ("b.pt", "give one of .blob, "),
-        ("b.pb", "b.pb is not a frozen TensorFlow graph"),
+        ("b.pb", "b.pb is not a TensorFlow graph"),
     ],
 )
 def test_a_file_that_is_no_model_is_one_message(network, run_diff, tmp_path, name, message):

@@ -186,4 +186,4 @@ def test_other_mistakes_are_one_line(cli, save, inception, tmp_path):
     assert "--step is for a recipe" in cli("inspect", save(), "--step", "export").stderr
     assert "give one of .blob" in cli("inspect", inception / "input.npy").stderr
     assert "TensorRT reads ONNX" in cli("inspect", inception / "inception_fq.pb", "--for", "tensorrt").stderr
-    assert "not a frozen TensorFlow graph" in cli("inspect", save().rename(tmp_path / "net.pb")).stderr
+    assert "not a TensorFlow graph" in cli("inspect", save().rename(tmp_path / "net.pb")).stderr

@@ -1,18 +1,21 @@
-"""A frozen graph or a SavedModel to ONNX."""
+"""A frozen graph, a SavedModel or a Keras file to ONNX."""
 
 from typing import Any
 
 import conversion
+import keras_files
 import networks
 from google.protobuf.message import DecodeError
 
 
 def main(request: dict[str, Any]) -> dict[str, Any]:
-    """The reply is empty, or says what the recipe must mend: `unreadable`, `unknown` or `shapeless`."""
+    """The reply is empty, or says what to mend: `unreadable`, `refused`, `unknown` or `shapeless`."""
     try:
         network = networks.load(request["model"])
     except DecodeError:
         return {"unreadable": True}
+    except keras_files.Refused as error:
+        return {"refused": str(error)}
     choices = network.choices()
     if not choices["outputs"]:
         return {"unreadable": True}

@@ -1,8 +1,9 @@
-"""A frozen graph or a SavedModel, behind one interface."""
+"""A frozen graph, a SavedModel or a Keras file, behind one interface."""
 
 from pathlib import Path
 from typing import Any
 
+import keras_files
 import tensorflow as tf
 
 DEFAULT_SIGNATURE = "serving_default"
@@ -10,7 +11,9 @@ NEVER_OUTPUTS = {"Const", "Placeholder", "PlaceholderWithDefault", "NoOp", "Asse
 
 
 def load(path: str) -> "FrozenGraph | SavedModel":
-    return SavedModel(path) if Path(path).is_dir() else FrozenGraph(path)
+    if Path(path).is_dir():
+        return SavedModel(path)
+    return KerasModel(path) if keras_files.is_keras(path) else FrozenGraph(path)
 
 
 class FrozenGraph:
@@ -67,7 +70,10 @@ class SavedModel:
         self.loaded = tf.saved_model.load(path)
         if not (signatures := self.loaded.signatures):
             raise ValueError("the SavedModel has no signature. Save it with `signatures`.")
-        self.function = signatures[DEFAULT_SIGNATURE if DEFAULT_SIGNATURE in signatures else min(signatures)]
+        self._serve(signatures[DEFAULT_SIGNATURE if DEFAULT_SIGNATURE in signatures else min(signatures)])
+
+    def _serve(self, function: Any) -> None:
+        self.function = function
         # What follows the arguments among a function's inputs is its captured variables.
         self.inputs = dict(zip(self.function._arg_keywords, self.function.inputs, strict=False))
         self.outputs = dict(zip(sorted(self.function.structured_outputs), self.function.outputs, strict=True))
@@ -98,7 +104,17 @@ class SavedModel:
         return graph_def, fed | made
 
     def run(self, feeds: list[dict[str, Any]], outputs: list[str]) -> list[list[Any]]:
-        results = [
-            self.function(**{name: tf.constant(value) for name, value in feed.items()}) for feed in feeds
-        ]
+        results = [self._call({name: tf.constant(value) for name, value in feed.items()}) for feed in feeds]
         return [[result[name].numpy() for name in outputs] for result in results]
+
+    def _call(self, feed: dict[str, Any]) -> dict[str, Any]:
+        return self.function(**feed)
+
+
+class KerasModel(SavedModel):
+    def __init__(self, path: str) -> None:
+        self.loaded = keras_files.load(path)
+        self._serve(keras_files.signature(self.loaded))
+
+    def _call(self, feed: dict[str, Any]) -> dict[str, Any]:
+        return self.function(*(feed[name] for name in self.inputs))
