@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import zipfile
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,9 @@ from modelbuild.check.verify import files as sample_files
 from modelbuild.cli import predictions
 from modelbuild.cli.subject import Runnable, runnable
 
+RAW = "{name} {dtype}{shape}, from {min} to {max}"
+DEVICE = "{name}: {fps} frames a second, with the link. It differs from the emulator by {difference}."
+
 
 @click.command()
 @click.argument("what")
@@ -38,6 +42,9 @@ from modelbuild.cli.subject import Runnable, runnable
 @click.option(
     "--min-score", type=click.FloatRange(0, 1), default=MIN_SCORE, show_default=True, help="For objects."
 )
+@click.option(
+    "--device", type=click.Choice(["oak"]), help="Run a blob on a camera, and compare that with the emulator."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
 def command(
     what: str,
@@ -45,6 +52,7 @@ def command(
     target: str | None,
     output: Path | None,
     min_score: float,
+    device: str | None,
     as_json: bool,
 ) -> None:
     """Run a model's file, or a recipe's artifact, which is built first.
@@ -54,31 +62,50 @@ def command(
     """
     files = _files(inputs)
     outputs = _outputs(files, output)
-    subject = runnable(what, target)
-    has_task = "task" in (subject.manifest or ())
+    subject = runnable(what, target or ("myriad" if device and not Path(what).is_file() else None))
     if (
         output
         and not _is_raw(output)
-        and not (has_task and all(photograph.is_image(path) for path, _ in files))
+        and not ("task" in (subject.manifest or ()) and all(photograph.is_image(path) for path, _ in files))
     ):
         raise BuildError("drawing needs images, and a recipe with a `task`. An .npz takes the raw outputs.")
-    places = [(path, path.absolute()) for path, _ in files]
-    results = []
+    report: dict[str, Any] = {"results": []}
+    with _camera(subject) if device else contextlib.nullcontext() as camera:
+        subject = replace(subject, model=camera or subject.model)
+        for path, result, lines in _results(subject, [path for path, _ in files], outputs, min_score):
+            report["results"].append({"input": str(path), **result})
+            if not as_json:
+                click.echo("\n  ".join([str(path), *lines]))
+        if camera:
+            report["device"] = camera.findings()
+    if as_json:
+        click.echo(json.dumps(report, indent=2))
+    elif device:
+        click.echo(DEVICE.format(**report["device"]))
+    if device and not report["device"]["agrees"]:
+        raise BuildError("the device does not agree with the emulator. Try `hardware_acceleration: false`.")
+
+
+def _camera(subject: Runnable) -> contextlib.AbstractContextManager[Any]:
+    from modelbuild.targets.myriad.device import oak
+
+    return oak(subject.model)
+
+
+def _results(
+    subject: Runnable, paths: list[Path], outputs: dict[Path, Path], min_score: float
+) -> Iterator[tuple[Path, dict[str, Any], list[str]]]:
+    """Each input, its result, and that as lines of text."""
+    places = [(path, path.absolute()) for path in paths]
+    has_task = "task" in (subject.manifest or ())
     with predictions.predictor_of(subject) if has_task else contextlib.nullcontext() as predictor:
         for path, place in places:
             if predictor and place.suffix.lower() not in sample_files.ARRAYS:
                 result = _predict(predictor, subject, place, outputs.get(path), min_score)
-                lines = list(predictions.lines(result, min_score))
+                yield path, result, list(predictions.lines(result, min_score))
             else:
                 result = _raw(subject, place, outputs.get(path))
-                lines = [
-                    "{name} {dtype}{shape}, from {min} to {max}".format(**one) for one in result["outputs"]
-                ]
-            results.append({"input": str(path), **result})
-            if not as_json:
-                click.echo("\n  ".join([str(path), *lines]))
-    if as_json:
-        click.echo(json.dumps({"results": results}, indent=2))
+                yield path, result, [RAW.format(**one) for one in result["outputs"]]
 
 
 def _files(inputs: tuple[Path, ...]) -> list[tuple[Path, Path]]:
