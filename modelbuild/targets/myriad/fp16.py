@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from modelbuild.api.errors import listed
-from modelbuild.api.lazy import np
+from modelbuild.api.lazy import np, onnx
 from modelbuild.api.port import Port
 from modelbuild.api.step import Job, Result
 from modelbuild.check.verify import compare, samples
@@ -36,6 +36,7 @@ class Observed:
     differences: dict[str, Difference] = field(default_factory=dict)
     overflows: dict[str, str] = field(default_factory=dict)
     """The first tensor to overflow in some run, and that run's input."""
+    failure: str | None = None
 
     def add(self, description: str, results: Tensors, expected: Tensors) -> None:
         for name, peak in self.peaks.items():
@@ -60,21 +61,30 @@ class Observed:
         return next((name for name in self.peaks if name in self.overflows), None)
 
 
-def run(job: Job) -> Result:
-    model = files.load(job.inputs["model"])
-    ports = interface.inputs(model)
+def simulate(
+    model: onnx.ModelProto, cases: Iterable[tuple[str, Sample]]
+) -> tuple[rounding.Rounded, Observed]:
+    """`model` is used up."""
     detections = Detections.of(model)
     found = rounding.instrument(model)
     session = Session(model)
     del model
     seen = Observed(dict.fromkeys(found.tensors, 0.0))
-    for description, sample in _cases(job, ports):
+    for description, sample in cases:
         try:
             seen.add(description, *detections.aligned(session(sample.inputs), sample.outputs, compare.FP16))
         except RunError as error:
             # Such as an index that rounding moves out of its table.
-            text = f"the network fails on {description} once its tensors are rounded to FP16: {error}"
-            return Result("fails in FP16", warnings=[text])
+            seen.failure = f"the network fails on {description} once its tensors are rounded to FP16: {error}"
+            break
+    return found, seen
+
+
+def run(job: Job) -> Result:
+    ports = interface.inputs(files.load_outline(job.inputs["model"] / files.MODEL))
+    found, seen = simulate(files.load(job.inputs["model"]), cases(job, ports))
+    if seen.failure:
+        return Result("fails in FP16", warnings=[seen.failure])
 
     origins = Origins(job.inputs["source"])
     facts = _facts(origins, found, seen)
@@ -83,7 +93,7 @@ def run(job: Job) -> Result:
     return Result(f"simulated: {summary}", warnings=list(_warnings(origins, found, seen)), facts=facts)
 
 
-def _cases(job: Job, ports: list[Port]) -> Iterator[tuple[str, Sample]]:
+def cases(job: Job, ports: list[Port]) -> Iterator[tuple[str, Sample]]:
     """The reference's samples, then the two ends of a feed's range: noise averages out in a sum."""
     ends: dict[str, list[float]] = {port.name: [] for port in ports if port.name in job.options["images"]}
     ends |= {port.name: [0, 255] for port in ports if port.dtype == "uint8"}

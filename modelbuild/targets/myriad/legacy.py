@@ -21,9 +21,8 @@ class Legacy:
 
     def preparation(self) -> list[Step]:
         upstream = self.upstream
-        return (
-            [legalize.step(upstream.model, upstream.reference, upstream.tolerance)] if self.legalize else []
-        )
+        step = legalize.step(upstream.model, upstream.reference, upstream.tolerance, sorted(upstream.feeds))
+        return [step] if self.legalize else []
 
     def step(
         self,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from modelbuild.api.lazy import onnx
@@ -10,6 +11,7 @@ from modelbuild.check.diff.explain import first_divergence
 from modelbuild.check.verify import compare, samples, seeded
 from modelbuild.graph import files, interface
 from modelbuild.graph.run import Session
+from modelbuild.targets.myriad import fp16, rescale
 
 if TYPE_CHECKING:
     from modelbuild.graph.lower import Lowered
@@ -26,13 +28,13 @@ def legalize(model: onnx.ModelProto) -> Lowered:
     return lower(model, lacks=LACKS, opset=OPSET, static=True, rewrites=REWRITES)
 
 
-def step(model: Output, reference: Output, tolerance: float | None) -> Step:
+def step(model: Output, reference: Output, tolerance: float | None, images: Sequence[str] = ()) -> Step:
     """Its output is model.onnx, with static shapes and the inputs and outputs of `model`."""
     return Step(
         name="legalize",
         function=run,
         key=("targets",),
-        options={"tolerance": tolerance},
+        options={"tolerance": tolerance, "images": [*images]},
         inputs={"model": model, "reference": reference},
         tools=("numpy", "onnx", "onnx-graphsurgeon", "onnxruntime"),
     )
@@ -41,11 +43,22 @@ def step(model: Output, reference: Output, tolerance: float | None) -> Step:
 def run(job: Job) -> Result:
     legal = legalize(files.load(job.inputs["model"]))
     files.save(legal.model, job.out)
-    if not legal.rewrites and legal.source_opset in (11, OPSET):
+    ports, facts, changes = interface.inputs(legal.model), legal.facts, [legal.summary]
+    if better := rescale.rescaled(job.out, lambda: fp16.cases(job, ports)):
+        model, tensors = better
+        files.save(model, job.out)
+        changes.append(f"rescale x{len(tensors)}")
+        entry = {
+            "name": "rescale",
+            "rule": rescale.RULE,
+            "count": len(tensors),
+            "nodes": tensors[: fp16.LISTED],
+        }
+        facts["rewrites"].append(entry)
+    elif not legal.rewrites and legal.source_opset in (11, OPSET):
         # The steps that follow run this very arithmetic against the same reference.
-        return Result("nothing to rewrite", legal.batch_notes, facts=legal.facts)
+        return Result("nothing to rewrite", legal.batch_notes, facts=facts)
 
-    ports = interface.inputs(legal.model)
     cases = [sample for sample in samples.stream(job.inputs["reference"]) if sample.fits(ports)]
     # The recipe's own samples may all have a batch other than 1.
     cases = cases or seeded.record(Session(job.inputs["model"]), ports)
@@ -54,5 +67,5 @@ def run(job: Job) -> Result:
         check = compare.verify(
             Session(job.out), cases, "legalisation", precision="fp32", given=given, model=source
         )
-    summary = f"{legal.summary}; {check.summary}"
-    return Result(summary, legal.batch_notes, check.warnings, check.verification, legal.facts)
+    summary = f"{', '.join(filter(None, changes))}; {check.summary}"
+    return Result(summary, legal.batch_notes, check.warnings, check.verification, facts)

@@ -44,17 +44,20 @@ def peak(tensor: str) -> str:
     return f"{tensor}/fp16:peak"
 
 
-def instrument(model: onnx.ModelProto) -> Rounded:
-    """Edit `model` in place. Each operator still computes in float32; the bodies of loops are not rounded."""
+def instrument(model: onnx.ModelProto, rounds: bool = True) -> Rounded:
+    """Edit `model` in place. Each operator still computes in float32; the bodies of loops are not rounded.
+
+    Without `rounds`, it only gains the peaks.
+    """
     shapes.infer(model)
     graph = model.graph
     live, fused = varying(model), _inside_normalisations(graph)
     found = Rounded()
-    for name, tensor in _data_constants(graph, live, fused).items():
+    for name, tensor in _data_constants(graph, live, fused).items() if rounds else ():
         _round_constant(name, tensor, found)
     values = (*graph.input, *graph.value_info, *graph.output)
     floats = {value.name for value in values if value.type.tensor_type.elem_type == onnx.TensorProto.FLOAT}
-    _round_tensors(graph, (floats & live) - fused, found)
+    _round_tensors(graph, (floats & live) - fused, found, rounds)
     return found
 
 
@@ -102,9 +105,9 @@ def _data_constants(graph: onnx.GraphProto, live: set[str], fused: set[str]) -> 
     }
 
 
-def _round_tensors(graph: onnx.GraphProto, names: set[str], found: Rounded) -> None:
+def _round_tensors(graph: onnx.GraphProto, names: set[str], found: Rounded, rounds: bool) -> None:
     inputs = {value.name: f"{value.name}/fp16:input" for value in graph.input if value.name in names}
-    nodes = [added for name, rounded in inputs.items() for added in _watch(name, name, rounded)]
+    nodes = [added for name, rounded in inputs.items() for added in _watch(name, name, rounded, rounds)]
     found.tensors += inputs
     for node in graph.node:
         node.input[:] = [inputs.get(name, name) for name in node.input]
@@ -112,7 +115,7 @@ def _round_tensors(graph: onnx.GraphProto, names: set[str], found: Rounded) -> N
         for index, name in enumerate(node.output):
             if name in names:
                 node.output[index] = f"{name}/fp16:exact"
-                nodes += _watch(name, node.output[index], name)
+                nodes += _watch(name, node.output[index], name, rounds)
                 found.tensors.append(name)
     graph.ClearField("node")
     graph.node.extend(nodes)
@@ -136,11 +139,15 @@ def _inside_normalisations(graph: onnx.GraphProto) -> set[str]:
     return inside
 
 
-def _watch(name: str, exact: str, rounded: str) -> list[onnx.NodeProto]:
+def _watch(name: str, exact: str, rounded: str, rounds: bool) -> list[onnx.NodeProto]:
     make = onnx.helper.make_node
     size, false, zero, same, half = (
         f"{name}/fp16:{part}" for part in ("size", "false", "zero", "same", "half")
     )
+    casts = [
+        make("Cast", [same], [half], to=onnx.TensorProto.FLOAT16),
+        make("Cast", [half], [rounded], to=onnx.TensorProto.FLOAT),
+    ]
     return [
         make("Abs", [exact], [size]),
         make("ReduceMax", [size], [peak(name)], keepdims=0),
@@ -148,9 +155,8 @@ def _watch(name: str, exact: str, rounded: str) -> list[onnx.NodeProto]:
         # peaks last, and holds every tensor in memory until then.
         make("Less", [peak(name), peak(name)], [false]),
         make("Cast", [false], [zero], to=onnx.TensorProto.FLOAT),
-        make("Sub", [exact, zero], [same]),
-        make("Cast", [same], [half], to=onnx.TensorProto.FLOAT16),
-        make("Cast", [half], [rounded], to=onnx.TensorProto.FLOAT),
+        make("Sub", [exact, zero], [same if rounds else rounded]),
+        *(casts if rounds else ()),
     ]
 
 

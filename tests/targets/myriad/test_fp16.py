@@ -31,7 +31,7 @@ def test_a_white_image_finds_the_overflow_that_noise_misses(myriad):
 def test_the_first_of_several_overflows_is_named(myriad):
     graph = """g (float[1,8] x) => (float[1,1] y) {
         r = Relu(x)  square = Mul(r, r)  sum = ReduceSum<axes=[1]>(square)  y = Sqrt(sum) }"""
-    facts = myriad(graph, inputs=ramp(300, 1, 8)).run("fp16").facts
+    facts = myriad(graph, {"legalize": False}, inputs=ramp(300, 1, 8)).run("fp16-unlegalized").facts
     assert (facts["first_overflow"], facts["error"]) == ("square", "infinite")
     json.dumps(facts, allow_nan=False)
 

@@ -1,13 +1,44 @@
-"""Transposed convolutions."""
+"""Convolutions that the compiler gets wrong."""
 
 from __future__ import annotations
 
 from modelbuild.api.lazy import np
 from modelbuild.graph.nodes import Node, Tensor
 from modelbuild.graph.rewriter import Results, Rewriter, rewrite
+from modelbuild.targets.myriad.rounding import SMALLEST
 
 LARGEST_KERNEL = 15
 """Of the convolution engine."""
+PREPROCESSING = ("Cast", "Gather", "Pad", "Resize", "Slice", "Sub", "Transpose")
+BYTE = 256.0
+NOTABLE_LOSS = 2.0**-10
+"""Of a filter's length: twice the most that rounding to FP16 takes."""
+
+
+@rewrite("Conv")
+def small_weights(node: Node, b: Rewriter) -> Results:
+    """A first convolution whose weights the compiler would flush gets them times 256, and its input divided.
+
+    Weights become that small when the division of an image by 255 is folded into them. The compiler
+    keeps none between 0 and 6e-5. The new factor shares its stage with the mean, if there is one.
+    """
+    x, weights = node.inputs[0], node.inputs[1].value
+    source = x
+    while step := source.producer(*PREPROCESSING):
+        source = step.inputs[0]
+    if source.inputs or weights is None or np.abs(weights).max() * BYTE > 1 / SMALLEST:
+        return None
+    filters = np.abs(weights.reshape(len(weights), -1), dtype=np.float64)
+    # A dead filter is not worth a stage, and stays dead.
+    if not ((_loss(filters) > NOTABLE_LOSS) & (_loss(filters * BYTE) < _loss(filters) / 8)).any():
+        return None
+    return b.like(node, x * (1 / BYTE), weights * BYTE, *node.inputs[2:])
+
+
+def _loss(filters: np.ndarray) -> np.ndarray:
+    """For each row, the share of its length by which it moves: small values go to 0 or to the least."""
+    moved = np.minimum(filters, SMALLEST - filters).clip(min=0)
+    return np.linalg.norm(moved, axis=1) / np.linalg.norm(filters, axis=1).clip(min=1e-30)
 
 
 @rewrite("ConvTranspose")

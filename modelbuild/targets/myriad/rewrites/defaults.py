@@ -20,6 +20,12 @@ def leaky_relu(node: Node, b: Rewriter) -> Results:
     return None if "alpha" in node.attrs else b.like(node, x, alpha=0.01)
 
 
+@rewrite("GatherElements")
+def gather_axis(node: Node, b: Rewriter) -> Results:
+    """GatherElements' axis is counted from the front: the compiler refuses a negative one."""
+    return b.like(node, *node.inputs, axis=node["axis"] % node.inputs[0].rank) if node["axis"] < 0 else None
+
+
 @rewrite("NonMaxSuppression", any_shape=True)
 def score_threshold(node: Node, b: Rewriter) -> Results:
     """NonMaxSuppression with no score threshold is given the lowest: the tools would take 0."""

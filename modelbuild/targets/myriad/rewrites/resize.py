@@ -24,9 +24,10 @@ def resize(node: Node, b: Rewriter) -> Results:
 
     The matrices are what onnxruntime makes of an identity, so every mode is exact.
     """
-    x, shape = node.inputs[0], node.outputs[0].shape
+    x, shape = node.inputs[0], _shape(node)
     if node["coordinate_transformation_mode"] == "tf_crop_and_resize":
         return None
+    node.outputs[0].shape = shape
     if shape == x.shape:
         return x
     scales = node.inputs[2].value.tolist()
@@ -49,6 +50,14 @@ def resize(node: Node, b: Rewriter) -> Results:
             picks = np.isin(matrix, (0, 1)).all()
             x = b.gather(x, matrix.argmax(axis=0), axis) if picks else b.mix(x, axis, matrix)
     return x
+
+
+def _shape(node: Node) -> list[int]:
+    """The result's. Runtimes multiply in float32, where 20 * 1.3 is 26. ONNX's inference makes 25 of it."""
+    scales = node.inputs[2].value
+    if not scales.size:
+        return node.outputs[0].shape
+    return (np.array(node.inputs[0].shape, np.float32) * scales).astype(int).tolist()
 
 
 def _form_for_device(node: Node, b: Rewriter, axes: list[int]) -> dict[str, str] | None:
