@@ -18,10 +18,10 @@ preprocess:
   image:
     feed: {color: BGR, layout: NCHW, dtype: uint8}
     model: {color: RGB, layout: NCHW}
-    # To -1..1.
+    # As it was trained. Only the demo in NVIDIA's hubconf.py scales to -1..1.
     divide: 255
-    mean: 0.5
-    std: 0.5
+    mean: [0.485, 0.456, 0.406]
+    std: [0.229, 0.224, 0.225]
 
 task: {kind: detection, decoder: ssd, classes: models/coco.txt}
 

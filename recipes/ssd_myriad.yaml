@@ -1,7 +1,6 @@
 # This model DETECTS NOTHING until it is given trained weights: its backbone is trained on ImageNet,
-# and its detection layers hold seeded values. To use NVIDIA's checkpoint, or your own:
-#   1. set `weights` below;
-#   2. for NVIDIA's, which takes -1..1, set `mean: 0.5` and `std: 0.5` in place of ImageNet's.
+# and its detection layers hold seeded values. Set `weights` below to your checkpoint or NVIDIA's,
+# which was trained with the mean and std given here.
 description: SSD300 (ResNet-50) for OAK-D and NCS2; detects nothing until it is given trained weights
 
 source:
@@ -14,8 +13,7 @@ source:
         sha256: 773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb
     # weights: checkpoints/nvidia_ssdpyt_amp_200703.pt
     untrained: >-
-      this model detects nothing until it is given trained weights. Set `source.torch.weights`;
-      NVIDIA's checkpoint also needs `mean: 0.5` and `std: 0.5`.
+      this model detects nothing until it is given trained weights. Set `source.torch.weights`.
 
 export:
   opset: 11

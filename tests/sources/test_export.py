@@ -333,3 +333,13 @@ def test_hub_code_that_checks_a_downloads_hash_still_does(project, source):
     torch.save(STATE, "w-0123abcd.pt")
     with pytest.raises(BuildError, match="the code expects 0123abcd"):
         source(hub())
+
+
+def test_hub_code_loads_a_checkpoint_that_was_saved_from_a_gpu(project, source, monkeypatch):
+    with monkeypatch.context() as saving:
+        saving.setattr(torch.serialization, "location_tag", lambda storage: "cuda:0")
+        torch.save(STATE, project.root / "gpu.pt")
+    assert b"cuda:0" in (project.root / "gpu.pt").read_bytes()
+    load = f"net.load_state_dict(torch.load({str(project.root / 'gpu.pt')!r}))\n    return net"
+    project.write("hub/hubconf.py", f"{LINEAR.replace('return', 'net =')}    {load}")
+    assert source(hub())(x=ONES)["output"] == 5

@@ -64,9 +64,8 @@ def test_inception_v1_builds_from_an_unpinned_archive_of_its_architecture(projec
     x = np.linspace(0, 1, 3 * 224 * 224, endpoint=False, dtype=np.float32).reshape(1, 3, 224, 224)
     zoo_archive(web.folder / "inception_v1", model, x, y)
     project.example("inception_v1")
-    project.edit(
-        "recipes/inception_v1.yaml", "https://s3.amazonaws.com/download.onnx/models/opset_9", web.url
-    )
+    address = "hf://onnxmodelzoo/inception-v1-12/inception-v1-12.onnx"
+    project.edit("recipes/inception_v1.yaml", address, f"{web.url}/inception_v1.tar.gz")
     assert "is not pinned" in project.build("inception_v1").ok().out
     assert project.manifest("inception_v1")["steps"]["reference"]["summary"] == "1 sample of the archive"
 

@@ -26,6 +26,7 @@ def make(job: Job, load: Loader, notes: list[str]) -> Any:
     options = job.options
     key = ("source", options["kind"])
     _divert_downloads(job)
+    _load_on_the_cpu()
     root = _hub_folder(job)
     seed()
     paths = {name: str(job.inputs[f"files.{name}"]) for name in options["files"]}
@@ -68,6 +69,22 @@ def _check_dependencies(hubconf: ModuleType | None) -> None:
     needed = getattr(hubconf, "dependencies", None) or ()
     if missing := [name for name in needed if importlib.util.find_spec(name) is None]:
         raise BuildError(f"hubconf.py lists dependencies that are not installed: {listed(missing)}.")
+
+
+def _load_on_the_cpu() -> None:
+    """For code that loads a checkpoint from a GPU with no `map_location`, as NVIDIA's hubconf.py does."""
+    import torch
+
+    # Torch's own ways to restore a storage come at 10 and after.
+    torch.serialization.register_package(0, _no_tag, _as_read)
+
+
+def _no_tag(storage: Any) -> None:
+    return None
+
+
+def _as_read(storage: Any, location: str) -> Any:
+    return storage
 
 
 def _divert_downloads(job: Job) -> None:
