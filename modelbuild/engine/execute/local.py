@@ -51,7 +51,7 @@ class LocalExecutor:
                     worker.send(order | {name: str(path) for name, path in paths.items()})
                     answer = _converse(worker, hooks, scratch)
             except Died as error:
-                answer = {"error": str(error), "key": ()}
+                answer = {"error": f"{error}{_scene(log)}", "key": ()}
             printed = log.read_text(encoding="utf-8", errors="replace")
             hooks.printed(printed)
             if "result" not in answer:
@@ -80,6 +80,16 @@ class LocalExecutor:
                 atomic.write(log, redacted(printed).encode())
                 text += f"\nWhat the step printed is in {os.path.relpath(log)}."
         return BuildError(text, tuple(answer["key"]))
+
+
+def _scene(log: Path) -> str:
+    """After a crash in native code: the library that Python had called, and a way on."""
+    printed = log.read_text(encoding="utf-8", errors="replace")
+    if not (frame := re.search(r'Current thread .*\n\s+File "(.+)", line (\d+) in (\S+)', printed)):
+        return ""
+    library = re.search(r"site-packages[/\\](\w+)", frame[1])
+    place = f"{library[1]}'s {frame[3]}" if library else f"{Path(frame[1]).name}:{frame[2]}"
+    return f" It was in {place}. If that is a converter, `modelbuild reduce` finds the nodes that cause it."
 
 
 def _link(staged: Staged, folder: Path) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -15,6 +16,10 @@ from modelbuild.engine.toolchains import install
 from modelbuild.engine.toolchains.catalog import Toolchain
 
 ENTRY = Path(__file__).with_name("entry.py")
+OF_FLAGS = re.compile(
+    r"(?:^|(?<=[.!] ))(?:Please |Try |Use |Add |Also, you |You can |To )[^.\n]*\s--\w[^.\n]*\.?", re.M
+)
+"""A sentence that advises one of the tool's flags, which a recipe cannot set."""
 
 
 class ToolError(BuildError):
@@ -69,7 +74,7 @@ def invoke(
         raise ToolCrash(f"{tool} {_ending(status)}.{last_words}", printed)
     reply = json.loads(answer.read_bytes())
     if "error" in reply:
-        raise ToolError(reply["error"], printed)
+        raise ToolError(OF_FLAGS.sub("", reply["error"]).strip() or reply["error"], printed)
     return reply["reply"]
 
 
