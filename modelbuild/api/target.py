@@ -26,6 +26,8 @@ class Needs:
     """Whether all shapes must be fixed."""
     preprocess: Literal["graph", "numbers"] = "graph"
     """With `numbers`, mean and std are left out of the graph, and given as `Upstream.normalization`."""
+    uint16: bool = False
+    """Whether an input may be uint16. If not, such a feed arrives as its bytes, in the color RAW16."""
     start_from: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """Other targets with their options, as in a recipe. Their files are built, verified and not published."""
 

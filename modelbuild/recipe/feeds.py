@@ -6,6 +6,7 @@ from typing import Any
 from modelbuild.api.errors import BuildError, Key
 from modelbuild.api.feed import Feed
 from modelbuild.api.step import Step
+from modelbuild.check.verify.frames import FRAMES
 from modelbuild.edit.preprocess.options import Preprocess, channels
 
 Sections = Mapping[str, Preprocess]
@@ -25,6 +26,18 @@ def with_feed(sections: Sections, feed: Feed, key: Key) -> Sections:
     return {**sections, **changed}
 
 
+def without_uint16(sections: Sections, key: Key) -> Sections:
+    """With each 16-bit feed as RAW16."""
+    changed = {}
+    for name, section in sections.items():
+        if section.feed.dtype == "uint16":
+            if section.sent_color not in (None, "GRAY"):
+                raise BuildError("this target takes 16 bits only as GRAY. Give it a `feed` of its own.", key)
+            feed = section.feed.plain("layout", "size") | {"color": "RAW16", "dtype": "uint8"}
+            changed[name] = Preprocess.model_validate(section.plain() | {"feed": feed})
+    return {**sections, **changed}
+
+
 def split_numbers(sections: Sections) -> tuple[Sections, dict[str, dict[str, Any]]]:
     """What stays in the graph, and `Upstream.normalization`.
 
@@ -35,7 +48,7 @@ def split_numbers(sections: Sections) -> tuple[Sections, dict[str, dict[str, Any
         data = _with_model_side(section)
         sent, trained = section.feed.color or section.model.color, data["model"].get("color")
         mean, std = [0.0], [1.0]
-        if not section.feed.size and (not sent or channels(sent) == channels(trained)):
+        if not section.feed.size and sent not in FRAMES and (not sent or channels(sent) == channels(trained)):
             order = -1 if sent != trained else 1
             mean, std = (
                 [x * section.divide for x in values[::order]] for values in (section.mean, section.std)
@@ -70,5 +83,6 @@ def _is_image(section: Preprocess) -> bool:
 
 def _with_model_side(section: Preprocess) -> dict[str, Any]:
     """What the model's side leaves out is as the recipe's feed has it, not as a target's."""
-    model = {"layout": "NCHW"} | section.feed.plain("color", "layout") | section.model.plain()
+    color = {"color": section.sent_color} if section.sent_color else {}
+    model = {"layout": section.feed.layout or "NCHW"} | color | section.model.plain()
     return section.plain() | {"model": model}

@@ -79,6 +79,8 @@ class _Planner:
             sections = self._image.sections(target)
         elif target.feed:
             sections = feeds.with_feed(sections, target.feed, ("targets", kind, "feed"))
+        if not target.needs().uint16:
+            sections = feeds.without_uint16(sections, ("targets", kind))
         if layout := _yolo_layout(self._recipe, target):
             network = self._add(yolo.step(layout, network, TASK), f"{kind}-", GRAPH)
         is_shared = (sections, network) == (self.sections, self.edited)

@@ -88,7 +88,7 @@ def _others(job: Job, own: Predictor) -> Iterator[tuple[str, Predictor]]:
     layout = photograph.layout_of(port, job.options["trained"].get(port.name, {}).get("layout"))
     shape = (-1, 1, 1) if layout == "NCHW" else (-1,)
     has_color = (port.shape or [])[layout.index("C")] != 1
-    if has_color and (sent := own.feed.get("color", "RGB")) != "GRAY":
+    if has_color and (sent := own.feed.get("color", "RGB")) in ("RGB", "BGR"):
         yield "red and blue swapped (`model.color`)", replace(own, feed={**own.feed, "color": sent[::-1]})
 
     def normalized(mean: Numbers, std: Numbers, inputs: Tensors) -> Tensors:

@@ -13,6 +13,7 @@ from modelbuild.check.tasks import photograph
 from modelbuild.check.tasks.decode import Decoder
 from modelbuild.check.tasks.photograph import Placement, Size
 from modelbuild.check.tasks.prediction import MIN_SCORE, Context, Prediction
+from modelbuild.check.verify import frames
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -83,15 +84,16 @@ class Predictor:
         return self.read(self.run(fitted.inputs), fitted, min_score)
 
     def fit(self, image: Image) -> Fitted:
-        layout, known = photograph.layout_of(self.port, self.feed.get("layout")), self.task["input"]
+        port, feed = frames.unpacked(self.port, self.feed)
+        layout, known = photograph.layout_of(port, feed.get("layout")), self.task["input"]
         height, width = (
-            dim if isinstance(dim := (self.port.shape or [])[layout.index(letter)], int) else fixed or own
+            dim if isinstance(dim := (port.shape or [])[layout.index(letter)], int) else fixed or own
             for letter, fixed, own in zip("HW", known["size"], image.size[::-1], strict=True)
         )
         frame, network = (width, height), (known["size"][1] or width, known["size"][0] or height)
         picture, place = photograph.fitted(image, frame, self.task)
         place = place.inside(Placement.of(frame, network, known["resize"]), frame)
-        inputs = {self.port.name: photograph.tensor(picture, self.port, self.feed)}
+        inputs = {port.name: frames.packed(photograph.tensor(picture, port, feed), self.port, self.feed)}
         return Fitted(inputs, image.size, network, place)
 
     def read(self, outputs: Tensors, fitted: Fitted, min_score: float = MIN_SCORE) -> Found:

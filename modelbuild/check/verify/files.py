@@ -12,6 +12,7 @@ from typing import Any
 from modelbuild.api.errors import BuildError, listed
 from modelbuild.api.lazy import np
 from modelbuild.api.port import Port
+from modelbuild.check.verify import frames
 from modelbuild.check.verify.samples import Sample
 from modelbuild.graph.files import not_a_model
 
@@ -34,11 +35,17 @@ def is_image(path: Path) -> bool:
 
 def read(path: Path, ports: Sequence[Port], feeds: Mapping[str, Mapping[str, Any]] | None = None) -> Sample:
     """A value for each port. An image goes to every port, in the color, layout and range of its feed."""
-    if is_image(path):
-        values = {port.name: _image(path, port, (feeds or {}).get(port.name, {})) for port in ports}
-    else:
-        values = _arrays(path, ports)
-    return Sample({port.name: _fitted(values[port.name], port, path) for port in ports})
+    feeds = feeds or {}
+    arrays, values = {} if is_image(path) else _arrays(path, ports), {}
+    for port in ports:
+        feed = feeds.get(port.name, {})
+        image_port, image_feed = frames.unpacked(port, feed)
+        value = arrays[port.name] if arrays else _image(path, image_port, image_feed)
+        # An array may hold the frame as it is sent, or a depth image's values.
+        if not arrays or (feed.get("color") == "RAW16" and value.shape[-3:] != tuple(port.shape or ())[-3:]):
+            value = frames.packed(_fitted(value, image_port, path), port, feed)
+        values[port.name] = _fitted(value, port, path)
+    return Sample(values)
 
 
 def _arrays(path: Path, ports: Sequence[Port]) -> dict[str, np.ndarray]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from modelbuild.check.verify.files import BYTES
+from modelbuild.check.verify.frames import FRAMES
 from modelbuild.engine import plugins
 
 DYNAMIC_SIZE = 224
@@ -27,6 +28,8 @@ def picture_of(manifest: Plain, port: Plain) -> Picture | None:
     """None unless the port of a target is known to take an image."""
     shape, is_known = port["shape"] or [], port.keys() & {"color", "layout"} or "task" in manifest
     if len(shape) not in (3, 4) or not (is_known or port["name"] in manifest["recipe"].get("preprocess", {})):
+        return None
+    if port.get("color") in FRAMES:
         return None
     is_interleaved = is_known and shape[-3] not in (1, 3) and shape[-1] in (1, 3)
     layout = port.get("layout") or ("NHWC" if is_interleaved else "NCHW")
@@ -75,7 +78,7 @@ def _image(port: Plain, picture: Picture, task: Plain) -> list[str]:
     dims, is_float = picture.dims, port["dtype"].startswith("float")
     black, white = picture.range if is_float else BYTES
     # Mode F keeps the values of a 16-bit image, which need no scaling to a range past 255.
-    mode = "RGB" if dims["C"] != 1 else "F" if is_float else "L"
+    mode = "RGB" if dims["C"] != 1 else "F" if is_float or port["dtype"] == "uint16" else "L"
     lines = [f"image = ImageOps.exif_transpose(Image.open('photo.jpg')).convert({mode!r})"]
     if isinstance(dims["W"], int) or isinstance(dims["H"], int):
         lines.append(f"image = {_fitted(dims, task)}")

@@ -12,13 +12,13 @@ from modelbuild.api.lazy import np, onnx
 from modelbuild.api.port import Port
 from modelbuild.edit.preprocess.fold import fold
 from modelbuild.edit.preprocess.pipeline import Pipeline
-from modelbuild.edit.preprocess.pixels import PixelMap
+from modelbuild.edit.preprocess.pixels import CHROMA_GAINS, LUMA_GAIN, PixelMap, unit
 from modelbuild.graph import interface, names, walk
 
 
 def lowest_opset(pipeline: Pipeline) -> int:
     """Half-pixel Resize and Round came with opset 11."""
-    return 11 if pipeline.sizes or rounds(pipeline) else 7
+    return 11 if pipeline.sizes or pipeline.frame or rounds(pipeline) else 7
 
 
 def rounds(pipeline: Pipeline) -> bool:
@@ -33,10 +33,13 @@ def insert(model: onnx.ModelProto, pipeline: Pipeline) -> str:
     if any(port.name == name for port in interface.outputs(model)):
         raise BuildError("this input is also an output, so it cannot be preprocessed.", ("preprocess", name))
     chain = _Chain(model, name)
+    dtype, layout = feed.port.dtype, feed.layout
+    if pipeline.frame:
+        _unpack(chain, pipeline)
+        layout = "NCHW"
     pixels = PixelMap.of(pipeline)
     rest = fold(model.graph, name, pixels, chain.unique) if wanted.layout == "NCHW" else None
     pixels = rest or pixels
-    dtype, layout = feed.port.dtype, feed.layout
     if _computes(pipeline) or layout != wanted.layout:
         dtype = chain.cast(dtype, "float32")
     becomes_grey = wanted.color == "GRAY" and feed.color != "GRAY"
@@ -51,14 +54,39 @@ def insert(model: onnx.ModelProto, pipeline: Pipeline) -> str:
         chain.add("Round")
         chain.add("Clip", np.float32(limits.min), np.float32(limits.max))
     chain.cast(dtype, wanted.port.dtype)
-    chain.attach(feed.port)
-    return f"{feed.port}{', folded into the first convolution' if rest else ''}"
+    chain.attach(pipeline.sent)
+    return f"{pipeline.sent}{', folded into the first convolution' if rest else ''}"
 
 
 def _computes(pipeline: Pipeline) -> bool:
     wanted = pipeline.model.port.dtype
     narrows = "int" in wanted and not np.can_cast(pipeline.feed.port.dtype, wanted)
     return bool(pipeline.sizes) or not PixelMap.of(pipeline).is_identity or narrows
+
+
+def _unpack(chain: _Chain, pipeline: Pipeline) -> None:
+    """To planar floats. One convolution reads each pair of bytes."""
+    chain.cast(pipeline.sent.dtype, "float32")
+    chain.transpose(pipeline.feed.layout, "NCHW")
+    pairs = {"kernel_shape": [1, 2], "strides": [1, 2]}
+    if pipeline.frame == "RAW16":
+        chain.add("Conv", np.float32([[[[1, 256]]]]) / unit(pipeline), **pairs)
+        return
+    frame, height = chain.tensor, pipeline.feed.dim("H")
+    chain.add("Slice", *np.int64([[0], [height], [2]]))
+    chain.add("Sub", np.float32(16))
+    chain.add("Relu")
+    luma = chain.add("Mul", np.float32(LUMA_GAIN))
+    chain.tensor = frame
+    chain.add("Slice", *np.int64([[height], [height * 3 // 2], [2]]))
+    chain.add("Sub", np.float32(128))
+    chain.add("Conv", np.float32(CHROMA_GAINS).reshape(3, 1, 1, 2), **pairs)
+    nearest = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    chain.add(
+        "Resize", "" if chain.opset >= 13 else np.zeros(0, np.float32), np.float32([1, 1, 2, 2]), **nearest
+    )
+    chain.add("Add", luma)
+    chain.add("Clip", np.float32(0), np.float32(255))
 
 
 def _resize(chain: _Chain, pipeline: Pipeline) -> None:
@@ -86,7 +114,7 @@ def _resize(chain: _Chain, pipeline: Pipeline) -> None:
 
 def _pad(chain: _Chain, pads: np.ndarray, pipeline: Pipeline) -> None:
     """Pad has one value for all channels, so a colour is taken off first."""
-    color = np.array(pipeline.options.padding, np.float32)
+    color = np.array(pipeline.options.padding, np.float32) / unit(pipeline)
     if len(color) == 1:
         chain.add("Pad", pads, *color[color != 0])
         return

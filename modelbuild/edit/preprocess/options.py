@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 from modelbuild.api.feed import Color, Feed, Layout
 from modelbuild.api.options import Many, Options
 from modelbuild.check.tasks.options import PadColor
+from modelbuild.check.verify.frames import FRAMES
 
 
 def _divisor(value: float) -> float:
@@ -51,11 +52,22 @@ class Preprocess(Options):
             raise ValueError("`resize` needs the size that is sent. Add `size: {height, width}` to `feed`")
         if self.pad_color and self.resize != "letterbox":
             raise ValueError("`pad_color` applies only with `resize: letterbox`")
-        color = self.model.color or self.feed.color
+        if self.feed.color == "NV12" and not self.model.color:
+            raise ValueError("say which colours the network takes, such as `model: {color: RGB}`")
+        color = self.model.color or self.sent_color
         for name, values in (("mean", self.mean), ("std", self.std)):
             if color and len(values) not in (1, channels(color)):
                 raise ValueError(miscount(name, len(values), channels(color)))
         return self
+
+    @property
+    def sent_color(self) -> str | None:
+        """That of the feed's image, once it is out of its frame."""
+        return FRAMES.get(str(self.feed.color), self.feed.color or self.model.color)
+
+    @property
+    def is_deep(self) -> bool:
+        return self.feed.dtype == "uint16" or self.feed.color == "RAW16"
 
     @property
     def implied_white(self) -> int | None:
@@ -70,7 +82,9 @@ class Preprocess(Options):
         """The values that the application sends. None if the section only casts a tensor of any meaning."""
         if self.feed.range:
             return self.feed.range[0], self.feed.range[1]
-        if self.feed.dtype == "uint8":
+        if self.is_deep:
+            return 0, 65535
+        if self.feed.dtype == "uint8" or self.feed.color == "NV12":
             return 0, 255
         if self == Preprocess(feed=Feed(dtype=self.feed.dtype)):
             return None
@@ -80,7 +94,7 @@ class Preprocess(Options):
     def padding(self) -> list[float]:
         """`pad_color` as the application would send it: one value, or one for each of its channels."""
         values: list[float] = list(self.pad_color or [0])
-        color = self.feed.color or self.model.color
+        color = self.sent_color
         if color == "GRAY" or len(set(values)) == 1:
             values = [sum(values) / len(values)]
         black, white = self.feed_range or (0, 255)
@@ -88,6 +102,8 @@ class Preprocess(Options):
 
     def doubt(self) -> tuple[str, str] | None:
         """A key whose value is allowed but unlikely, and why."""
+        if self.is_deep:
+            return None
         for name, values in (("mean", self.mean), ("std", self.std)):
             if self.divide >= 127 and max(values) > 2:
                 cause = f"{max(values):g} looks like a value in 0..255, but `divide: {self.divide:g}`"

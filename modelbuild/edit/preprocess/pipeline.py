@@ -8,6 +8,7 @@ from typing import Any
 
 from modelbuild.api.errors import BuildError, closest
 from modelbuild.api.port import Port
+from modelbuild.check.verify.frames import FRAMES
 from modelbuild.edit.preprocess.options import Preprocess, channels, miscount
 
 
@@ -24,8 +25,23 @@ class Side:
 @dataclass(frozen=True)
 class Pipeline:
     feed: Side
+    """The image that is sent, once it is out of its frame."""
     model: Side
     options: Preprocess
+
+    @property
+    def frame(self) -> str | None:
+        return self.options.feed.color if self.options.feed.color in FRAMES else None
+
+    @property
+    def sent(self) -> Port:
+        """The input as the application sees it."""
+        if not self.frame:
+            return self.feed.port
+        dims = {letter: self.feed.dim(letter) for letter in "NHW"} | {"C": 1}
+        dims |= {"H": dims["H"] * 3 // 2} if self.frame == "NV12" else {"W": dims["W"] * 2}
+        shape = [dims[letter] for letter in self.feed.layout]
+        return Port(self.feed.port.name, self.options.feed.dtype or "uint8", shape)
 
     @property
     def sizes(self) -> tuple[tuple[int, int], tuple[int, int]] | None:
@@ -57,13 +73,13 @@ def pipelines(sections: Mapping[str, Any], ports: list[Port]) -> dict[str, Pipel
 
 def feed_ports(found: Mapping[str, Pipeline], ports: list[Port]) -> list[Port]:
     """The inputs as the application sees them."""
-    return [found[port.name].feed.port if port.name in found else port for port in ports]
+    return [found[port.name].sent if port.name in found else port for port in ports]
 
 
 def _pipeline(options: Preprocess, port: Port) -> Pipeline:
     feed, trained = options.feed, options.model
-    model = Side(port, trained.color or feed.color, trained.layout or feed.layout or "NCHW")
-    color, layout = feed.color or model.color, feed.layout or model.layout
+    model = Side(port, trained.color or options.sent_color, trained.layout or feed.layout or "NCHW")
+    color, layout = options.sent_color, feed.layout or model.layout
     shape = port.shape
     if model.color or feed.size or layout != model.layout or len(options.mean) > 1 or len(options.std) > 1:
         _check_image(options, model)
@@ -73,7 +89,24 @@ def _pipeline(options: Preprocess, port: Port) -> Pipeline:
         if feed.size:
             dims |= {"H": feed.size.height, "W": feed.size.width}
         shape = [dims[letter] for letter in layout]
-    return Pipeline(Side(Port(port.name, feed.dtype or port.dtype, shape), color, layout), model, options)
+    dtype = "float32" if feed.color in FRAMES else feed.dtype or port.dtype
+    pipeline = Pipeline(Side(Port(port.name, dtype, shape), color, layout), model, options)
+    if pipeline.frame:
+        _check_frame(pipeline)
+    return pipeline
+
+
+def _check_frame(pipeline: Pipeline) -> None:
+    sizes, key = (
+        [pipeline.feed.dim(letter) for letter in "HW"],
+        ("preprocess", pipeline.feed.port.name, "feed"),
+    )
+    if not all(isinstance(size, int) for size in sizes):
+        raise BuildError(
+            f"{pipeline.frame} needs a fixed size. The surgery step `set_shapes` gives one.", key
+        )
+    if pipeline.frame == "NV12" and any(size % 2 for size in sizes):
+        raise BuildError(f"NV12 has even sides, and this image is {sizes}. Give such a `feed.size`.", key)
 
 
 def _check_image(options: Preprocess, model: Side) -> None:

@@ -8,6 +8,14 @@ from modelbuild.api.lazy import np
 from modelbuild.edit.preprocess.pipeline import Pipeline
 
 BT601 = {"R": 0.299, "G": 0.587, "B": 0.114}
+LUMA_GAIN = 1.164
+CHROMA_GAINS = ((0, 1.596), (-0.391, -0.813), (2.018, 0))
+"""What U and V add to red, green and blue, in BT.601's limited range."""
+
+
+def unit(pipeline: Pipeline) -> int:
+    """What the graph counts the feed's values in. RAW16's largest would overflow float16."""
+    return 256 if pipeline.frame == "RAW16" else 1
 
 
 @dataclass(frozen=True)
@@ -19,11 +27,11 @@ class PixelMap:
 
     @classmethod
     def of(cls, pipeline: Pipeline) -> PixelMap:
-        options = pipeline.options
+        options, divide = pipeline.options, pipeline.options.divide / unit(pipeline)
         return cls(
             _mix(pipeline.feed.color, pipeline.model.color),
-            np.array(options.mean) * options.divide,
-            1 / (np.array(options.std) * options.divide),
+            np.array(options.mean) * divide,
+            1 / (np.array(options.std) * divide),
         )
 
     @property

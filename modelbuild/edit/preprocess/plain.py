@@ -11,6 +11,8 @@ def apply(pipeline: Pipeline, sent: np.ndarray) -> np.ndarray:
     feed, model, options = pipeline.feed, pipeline.model, pipeline.options
     is_planar = sent.ndim == 4 and feed.layout == "NCHW"
     x = (sent.transpose(0, 2, 3, 1) if is_planar else sent).astype(np.float64)
+    if pipeline.frame:
+        x = _from_nv12(x[..., 0]) if pipeline.frame == "NV12" else x[:, :, ::2] + 256 * x[:, :, 1::2]
     if pipeline.sizes:
         for axis, scaled, wanted in zip((1, 2), *pipeline.sizes, strict=True):
             x = _centred(_bilinear(x, axis, scaled), axis, wanted, options.padding)
@@ -22,6 +24,14 @@ def apply(pipeline: Pipeline, sent: np.ndarray) -> np.ndarray:
         limits = np.iinfo(model.port.dtype)
         x = np.clip(np.round(x), limits.min, limits.max)
     return np.asarray(x, model.port.dtype, order="C")
+
+
+def _from_nv12(rows: np.ndarray) -> np.ndarray:
+    """As OpenCV's COLOR_YUV2RGB_NV12, without its rounding."""
+    luma, chroma = np.split(rows, [rows.shape[1] * 2 // 3], axis=1)
+    y = 1.164 * np.maximum(luma - 16, 0)
+    u, v = (chroma[:, :, start::2].repeat(2, axis=1).repeat(2, axis=2) - 128 for start in (0, 1))
+    return np.stack([y + 1.596 * v, y - 0.391 * u - 0.813 * v, y + 2.018 * u], axis=-1).clip(0, 255)
 
 
 def _bilinear(x: np.ndarray, axis: int, size: int) -> np.ndarray:

@@ -21,6 +21,7 @@ from modelbuild.api.scalar import plain
 from modelbuild.api.step import File, Input, Job, Output, Result, Step
 from modelbuild.api.target import Upstream
 from modelbuild.check.tasks import step as task_step
+from modelbuild.check.verify.frames import FRAMES
 from modelbuild.graph import files, interface
 from modelbuild.targets.myriad import heads, superblob, task_head
 from modelbuild.targets.myriad.emulator import reader
@@ -100,7 +101,9 @@ def run(job: Job) -> Result:
     config = json.dumps({"config_version": "1.0", "model": model}, indent=2).encode()
     _write(job.out / FILE, {"config.json": config, member: data})
     frames = {
-        entry["name"]: entry["preprocessing"].get("dai_type") for entry in inputs if len(entry["shape"]) == 4
+        entry["name"]: entry["preprocessing"].get("dai_type")
+        for entry in inputs
+        if len(entry["shape"]) == 4 and feeds.get(entry["name"], {}).get("color") not in FRAMES
     }
     warnings += [
         f'the archive names no frame type for "{name}", so DepthAI cannot feed it from a camera. '
@@ -133,7 +136,7 @@ def _ordered(ports: list[Port], model: list[Port]) -> list[Port]:
 def _input(port: Port, feeds: Feeds) -> dict[str, Any]:
     entry = {"name": port.name, "dtype": port.dtype, "shape": port.shape}
     layout = image_layout(port, feeds)
-    if layout is None:
+    if layout is None or feeds[port.name].get("color") in FRAMES:
         return entry | {"input_type": "raw", "preprocessing": {}}
     channels = dict(zip(layout, port.shape or (), strict=True))["C"]
     assert isinstance(channels, int)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Literal
 
 from modelbuild.api.step import Step
-from modelbuild.api.target import Artifact, Target, Upstream
+from modelbuild.api.target import Artifact, Needs, Target, Upstream
 from modelbuild.check.int8 import qdq
 from modelbuild.check.int8.quality import MinSnr
 from modelbuild.graph import files
@@ -28,6 +28,9 @@ class OnnxTarget(Target):
 import onnxruntime
 
 outputs = onnxruntime.InferenceSession({file!r}).run(None, inputs)"""
+
+    def needs(self) -> Needs:
+        return Needs(uint16=True)
 
     def steps(self, upstream: Upstream) -> list[Step]:
         if self.precision == "int8":

@@ -7,7 +7,7 @@ from pydantic import model_validator
 
 from modelbuild.api.options import TIMEOUT, Seconds
 from modelbuild.api.step import Step
-from modelbuild.api.target import Artifact, Target, Upstream
+from modelbuild.api.target import Artifact, Needs, Target, Upstream
 from modelbuild.check.int8.quality import MinSnr
 from modelbuild.targets.openvino import convert, int8
 from modelbuild.targets.openvino.model import IrModel
@@ -41,6 +41,9 @@ class OpenvinoTarget(Target):
 import openvino
 
 outputs = openvino.compile_model({file!r}, "CPU")(inputs)"""
+
+    def needs(self) -> Needs:
+        return Needs(uint16=self.release == "current")
 
     def steps(self, upstream: Upstream) -> list[Step]:
         if self.precision == "int8":
