@@ -35,7 +35,6 @@ SEEDED = [
     Network("ViT", "timm", "vit_tiny_patch16_224", "dynamo", {"img_size": 64, "depth": 2}),
     Network("ViT", "timm", "pit_ti_224", "torchscript", {"img_size": 64, "depth": (1, 1, 1)}),
     Network("ViT", "timm", "pvt_v2_b0", "torchscript", ONE_EACH),
-    Network("ViT", "timm", "poolformer_s12", "dynamo", ONE_EACH | {"dims": (16, 32, 48, 64)}),
     Network("windowed", "own", "swin", "torchscript"),
     Network("windowed", "timm", "tiny_vit_5m_224", "dynamo", ONE_EACH, (LARGER,)),
     Network("hybrid", "timm", "mobilevit_xxs", "torchscript"),

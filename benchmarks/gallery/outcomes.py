@@ -37,7 +37,7 @@ def build(model: Path, target: str) -> dict[str, Any]:
     recipe = {"source": {"onnx": str(model)}, "targets": {kind: options}}
     (project / "recipes" / f"{name}.yaml").write_text(yaml.safe_dump(recipe))
     done = subprocess.run(
-        [Path(sys.executable).with_name("doit"), "build", name],
+        [Path(sys.executable).with_name("doit"), "build", "-n", "1", name],
         cwd=project,
         env={"MODELBUILD_CACHE": str(model.with_name("cache")), **os.environ},
         stdout=subprocess.PIPE,

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from modelbuild.api.errors import BuildError, listed
 from modelbuild.api.lazy import onnx
@@ -14,12 +15,16 @@ from modelbuild.check.reduce.search import smallest
 from modelbuild.check.reduce.subgraph import Cutter
 from modelbuild.check.reduce.trial import REDUCE, Rejection
 from modelbuild.check.verify import samples
+from modelbuild.engine.toolchains import catalog
 from modelbuild.engine.toolchains.invoke import ToolError, invoke
 from modelbuild.graph import files, interface
 from modelbuild.graph.run import RunError
-from modelbuild.targets.ncnn import param, ports
+from modelbuild.targets.ncnn import anchors, param, ports
 from modelbuild.targets.ncnn.model import NcnnModel
 from modelbuild.targets.ncnn.operators import TAKEN
+
+if TYPE_CHECKING:
+    from modelbuild.graph.lower import Lowered
 
 PARAM, WEIGHTS = "model.ncnn.param", "model.ncnn.bin"
 ADVICE = "The surgery steps `extract` and `replace` can take a node out."
@@ -44,8 +49,22 @@ def run(job: Job) -> Result:
         notes.append(f"ncnn has only floats, so these hold the same numbers as float32: {listed(cast)}.")
     if dropped := [port.name for port in given if len(ports.shape(port)) < len(port.shape or ())]:
         notes.append(f"ncnn has no batch axis, so these have lost theirs: {listed(dropped)}.")
-    facts = lowering.facts | {"layers": layers, "without_batch_axis": dropped}
-    return Result(f"{job.options['precision']}, {layers} layers", notes, facts=facts)
+    facts = lowering.facts | {"layers": len(layers), "without_batch_axis": dropped}
+    summary = f"{job.options['precision']}, {len(layers)} layers"
+    return Result(summary, notes, _warnings(layers, lowering), facts=facts)
+
+
+def _warnings(layers: list[param.Layer], lowering: Lowered) -> list[str]:
+    """What runs rightly here, and may not on a device."""
+    warnings = []
+    if any(layer.kind == "Reshape" and param.BATCH_AXES & layer.parameters.keys() for layer in layers):
+        release = catalog.versions("ncnn")["ncnn"]
+        warnings.append(f"Some layers work on a batch, which an ncnn older than {release} may not know.")
+    if any(each.name in ("position_in_floats", "computed_gather") for each in lowering.applied):
+        warnings.append(
+            "Indices are computed as floats. If they can pass 2048, switch off ncnn's `use_fp16_*` options."
+        )
+    return warnings
 
 
 def _refuse_unknown(model: onnx.ModelProto) -> None:
@@ -60,10 +79,11 @@ def _named(nodes: list[onnx.NodeProto]) -> str:
     return f"the node{'s' * (len(names) > 1)} {listed(names)}"
 
 
-def _convert(model: onnx.ModelProto, job: Job) -> int:
-    """Leave files in `job.out` that load and run, and return their number of layers."""
+def _convert(model: onnx.ModelProto, job: Job) -> list[param.Layer]:
+    """Leave files in `job.out` that load and run. `model` is used up."""
     inputs, outputs = interface.inputs(model), interface.outputs(model)
     timeout = job.options["timeout"]
+    anchors.add(model)
     source = files.save(model, Path(tempfile.mkdtemp(dir=job.scratch)))
     request = {"model": source, "fp16": job.options["precision"] == "fp16", "timeout": timeout}
     try:
@@ -76,13 +96,13 @@ def _convert(model: onnx.ModelProto, job: Job) -> int:
     if unknown := reply["unknown"]:
         raise Rejection(f"pnnx leaves the layer {unknown[0]}, which ncnn does not have", "unknown layer")
     try:
-        layers = ports.restore(param.read(Path(reply["param"])), inputs, outputs, reply["batch_axes"])
-        param.write(layers, job.out / PARAM)
+        layers = ports.restore(param.read(Path(reply["param"])), inputs, outputs)
+        param.write(layers := anchors.removed(layers), job.out / PARAM)
         shutil.move(reply["bin"], job.out / WEIGHTS)
         NcnnModel(job.out / PARAM).run_on_zeros()
     except (ToolError, KeyError):
         raise Rejection("pnnx writes a file that ncnn cannot run", "does not run") from None
-    return len(layers)
+    return layers
 
 
 def _culprits(failure: Rejection, job: Job) -> str:

@@ -6,6 +6,7 @@ silently loses the axis of a reduction."""
 LACKS = tuple(
     """
     CumSum DequantizeLinear Einsum GRU Hardmax LSTM Mod QuantizeLinear RNN ReduceL1 ScatterND Softsign Trilu
+    CastLike Compress DFT STFT
     Det GroupNormalization LogSoftmax LpNormalization LpPool MaxUnpool Mean MeanVarianceNormalization OneHot
     ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare ReverseSequence Shrink Sum ThresholdedRelu
     ArgMax:last ArgMin:last Conv:computed ConvTranspose:irregular Gather:negative GatherElements:negative

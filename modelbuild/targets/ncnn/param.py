@@ -11,6 +11,8 @@ from modelbuild.graph import files
 MAGIC = "7767517"
 SIZES = {1: ("0",), 2: ("1", "0"), 3: ("2", "1", "0"), 4: ("2", "11", "1", "0")}
 """By rank, the parameters in which Input, MemoryData and Reshape hold a shape: (c, d, h, w)."""
+BATCH_AXES = {"12", "13"}
+"""The parameters of a Reshape from or to a batch of several."""
 HINTS = "-23330"
 """The shapes of a layer's outputs, each as rank, w, h, c or as rank, w, h, d, c."""
 

@@ -1,11 +1,8 @@
-"""Giving pnnx's in0, out0... the graph's own names, and shapes that follow one rule.
-
-Left alone, a port loses whichever axis pnnx takes for the batch, or none.
-"""
+"""Giving pnnx's in0, out0... the graph's own names, and shapes that follow one rule."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from modelbuild.api.errors import BuildError
@@ -16,9 +13,6 @@ from modelbuild.targets.ncnn.param import Layer
 
 MOST_AXES = 4
 LONGEST_NAME = 255
-NO_BATCH = 233
-READS_BATCH, WRITES_BATCH = "12", "13"
-"""A Reshape's parameters for the axis that stands for the batch of its input, and of its output."""
 
 
 def shape(port: Port) -> list[int]:
@@ -49,40 +43,20 @@ def check(ports: Sequence[Port]) -> None:
             )
 
 
-def restore(
-    layers: list[Layer], inputs: Sequence[Port], outputs: Sequence[Port], batch_axes: Mapping[str, int]
-) -> list[Layer]:
+def restore(layers: list[Layer], inputs: Sequence[Port], outputs: Sequence[Port]) -> list[Layer]:
     """Each output gets a last layer of its own, so that ncnn lists them all, in order, with their shapes."""
     unique = dispenser({port.name for port in (*inputs, *outputs)})
-    inner = {name: unique(name) for layer in layers for name in layer.outputs}
-    first, last = [], []
-    for index, port in enumerate(inputs):
-        blob, axis = f"in{index}", batch_axes.get(f"in{index}", NO_BATCH)
-        first.append(Layer("Input", blob, [], [port.name], param.sizes(shape(port))))
-        theirs, batch = _as_pnnx_has_it(port, axis, WRITES_BATCH)
-        if theirs == shape(port) and not batch:
-            inner[blob] = port.name
-        else:
-            first.append(
-                Layer("Reshape", f"{blob}_shape", [port.name], [inner[blob]], param.sizes(theirs) | batch)
-            )
+    names = {name: unique(name) for layer in layers for name in layer.outputs}
+    names |= {f"in{index}": port.name for index, port in enumerate(inputs)}
     for layer in layers:
-        layer.inputs, layer.outputs = (
-            [inner[name] for name in names] for names in (layer.inputs, layer.outputs)
-        )
+        layer.inputs = [names[name] for name in layer.inputs]
+        layer.outputs = [names[name] for name in layer.outputs]
+    first = [
+        Layer("Input", f"in{index}", [], [port.name], param.sizes(shape(port)))
+        for index, port in enumerate(inputs)
+    ]
+    last = []
     for index, port in enumerate(outputs):
-        blob = f"out{index}"
-        _, batch = _as_pnnx_has_it(port, batch_axes.get(blob, NO_BATCH), READS_BATCH)
-        parameters = param.sizes(shape(port)) | batch | param.hint(shape(port))
-        last.append(Layer("Reshape", f"{blob}_shape", [inner[blob]], [port.name], parameters))
+        parameters = param.sizes(shape(port)) | param.hint(shape(port))
+        last.append(Layer("Reshape", f"out{index}_shape", [names[f"out{index}"]], [port.name], parameters))
     return [*first, *(layer for layer in layers if layer.kind != "Input"), *last]
-
-
-def _as_pnnx_has_it(port: Port, axis: int, key: str) -> tuple[list[int], dict[str, str]]:
-    """A batch of one is simply absent. A larger one takes a parameter, which older runtimes ignore."""
-    sizes: list[Any] = list(port.shape or [1])
-    if axis >= len(sizes):
-        return sizes[-MOST_AXES:], {}
-    if sizes[axis] == 1:
-        return sizes[:axis] + sizes[axis + 1 :] or [1], {}
-    return sizes, {key: str(axis)}

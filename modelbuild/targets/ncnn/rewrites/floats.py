@@ -118,6 +118,19 @@ def where_in_floats(node: Node, b: Rewriter) -> Results:
     return b.cast(_finite(b, x) * condition + _finite(b, y) * (1 - condition), node.outputs[0].dtype)
 
 
+@rewrite("Where")
+def guarded_softmax(node: Node, b: Rewriter) -> Results:
+    """Attention's test of a softmax for NaN becomes a test for rows that are wholly masked."""
+    condition, fill, weights = node.inputs
+    test, softmax = condition.producer("IsNaN"), weights.producer("Softmax")
+    if not test or not softmax or test.inputs[0] is not weights:
+        return None
+    logits, lowest = softmax.inputs[0], float(np.finfo(np.float32).min)
+    # Halved, since the maximum of infinities is the lowest number in ncnn, and that is a common mask too.
+    is_masked = b.op("Less", b.op("ReduceMax", logits / 2, axes=[softmax["axis"]]), 0.75 * lowest)
+    return b.op("Where", is_masked, fill, b.like(softmax, b.op("Max", logits, lowest)))
+
+
 @rewrite("ArgMax", "ArgMin")
 def position_in_floats(node: Node, b: Rewriter) -> Results:
     """ArgMax and ArgMin become the least position at which the extreme is met."""

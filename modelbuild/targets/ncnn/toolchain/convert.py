@@ -2,7 +2,6 @@
 
 import importlib.util
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -13,7 +12,7 @@ import ncnn
 
 
 def main(request: dict[str, Any]) -> dict[str, Any]:
-    """Gives the two files, each port's batch axis, and the layer types that ncnn lacks."""
+    """Gives the two files, and the layer types that ncnn lacks."""
     spec: Any = importlib.util.find_spec("pnnx")
     # pnnx writes its files beside its input.
     shutil.copy(request["model"], "model.onnx")
@@ -25,13 +24,9 @@ def main(request: dict[str, Any]) -> dict[str, Any]:
         return {"stalled": True}
     if status:
         raise RuntimeError(f"pnnx crashes ({signal.strsignal(-status)})" if status < 0 else "pnnx fails")
-    # Only the example that pnnx writes says which axis it took for the batch.
-    example = Path("model_ncnn.py").read_text()
-    axes = re.findall(r"\b((?:in|out)\d+)\.numpy\((?:\), )?batch_index=(\d+)", example)
     kinds = dict.fromkeys(line.split()[0] for line in Path("model.ncnn.param").read_text().splitlines()[2:])
     return {
         "param": os.path.abspath("model.ncnn.param"),
         "bin": os.path.abspath("model.ncnn.bin"),
-        "batch_axes": {name: int(axis) for name, axis in axes},
         "unknown": [kind for kind in kinds if ncnn.layer_to_index(kind) < 0],
     }
