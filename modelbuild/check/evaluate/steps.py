@@ -77,6 +77,9 @@ def score_reference(job: Job) -> Result:
 def score_target(job: Job) -> Result:
     dataset = Dataset.of(job)
     task, (predicted, expected) = task_of(job, dataset), reference_results(job, dataset)
+    if expected and subject.is_same(job, "model", "reference"):
+        summary = f"{figures.text(expected)}, as this is the very file that was scored as the reference"
+        return Result(summary, facts={"accuracy": expected, "evaluated": "executed"})
     references, farthest = iter(predicted), list[tuple[float, list[str]]]()
 
     def compare(entry: Entry, found: Found) -> None:
@@ -94,15 +97,21 @@ def score_target(job: Job) -> Result:
             for number, place in enumerate(shown):
                 pictures.save(predictor, dataset.path(place), job.out / f"{number}.jpg")
                 pictures.save(reference, dataset.path(place), job.out / f"{number}-reference.jpg")
+    return _scored(accuracy, expected, how, [place[1] for place in shown])
+
+
+def _scored(accuracy: dict[str, float], expected: dict[str, float], how: str, shown: list[str]) -> Result:
+    """With no labels there is no `expected`, and the main metric is the agreement."""
     if not (main := figures.main(accuracy)):
         return Result("not scored", warnings=["this target is not scored: the reference finds no object."])
-    summary = figures.text(accuracy := accuracy if dataset.has_labels else {"agreement": accuracy[main]})
-    if dataset.has_labels:
+    summary = figures.text(accuracy := accuracy if expected else {"agreement": accuracy[main]})
+    if expected:
         summary += (
             f"; {figures.TITLES[main]} {0 - figures.drop(accuracy, expected):+.3f} against the reference"
         )
     notes = (
         ["the artifact cannot be run here, so this scores a stand-in for it."] if how == "indirect" else []
     )
-    facts = {"accuracy": accuracy, "evaluated": how, "differs_most": [place[1] for place in shown]}
-    return Result(f"{summary} ({how})", notes, facts=facts)
+    return Result(
+        f"{summary} ({how})", notes, facts={"accuracy": accuracy, "evaluated": how, "differs_most": shown}
+    )

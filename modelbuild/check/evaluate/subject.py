@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import filecmp
 import pkgutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -41,9 +42,16 @@ class Subject:
     tools: tuple[str, ...] = ()
     """Those of the artifact's step, among which is its runtime."""
 
+    @property
+    def _stand_in(self) -> Artifact | None:
+        """The float graph says nothing of what a lower precision costs, so it stands in only for FP32."""
+        if self.artifact and not self.artifact.stand_in and self.artifact.precision == "fp32":
+            return Artifact(OnnxModel, files.MODEL, step=self.graph.step)
+        return self.artifact and self.artifact.stand_in
+
     def added_to(self, step: Step, name: str) -> Step:
         """With the inputs and the option from which `opened(job, name, ...)` opens this."""
-        chain = list(filter(None, (self.artifact, self.artifact and self.artifact.stand_in)))
+        chain = list(filter(None, (self.artifact, self._stand_in)))
         models = [[f"{one.model.__module__}:{one.model.__qualname__}", one.file] for one in chain]
         inputs = {f"{name} {n}": Output(one.step or str(chain[0].step)) for n, one in enumerate(chain)}
         return replace(
@@ -87,6 +95,18 @@ def opened(job: Job, name: str, task: Mapping[str, Any], decoder: decode.Decoder
         except Unsupported:
             return predictor(stand_ins[0]), "indirect"
     return own, model.verified
+
+
+def is_same(job: Job, target: str, reference: str) -> bool:
+    """Whether the target's artifact is the reference's own ONNX file, fed in the same way."""
+    ours, theirs, options = job.inputs[f"{target} 0"], job.inputs[f"{reference} graph"], job.options[target]
+    kind, file = options["models"][0]
+    names = [path.name for path in theirs.iterdir()]
+    return (
+        (pkgutil.resolve_name(kind), file) == (OnnxModel, files.MODEL)
+        and options["feeds"] == job.options[reference]["feeds"]
+        and filecmp.cmpfiles(ours, theirs, names, shallow=False)[0] == names
+    )
 
 
 def blank() -> Image:

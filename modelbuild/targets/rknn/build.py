@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -18,14 +19,14 @@ from modelbuild.check import artifact
 from modelbuild.check.int8 import held_back
 from modelbuild.check.reduce.trial import REDUCE, Rejection
 from modelbuild.check.verify import samples
-from modelbuild.check.verify.samples import Sample
+from modelbuild.check.verify.samples import Runner, Sample
 from modelbuild.engine.toolchains.invoke import ToolError
 from modelbuild.engine.toolchains.serve import Server
 from modelbuild.graph import files, interface
 from modelbuild.targets.rknn.inputs import Input, prepare
 
 TOOLCHAIN = "rknn"
-FILE = "model.rknn"
+FILE, OPTIONS = "model.rknn", "options.json"
 SIMULATOR = "Rockchip's simulator, which runs the graph and not the file"
 OUTGROWN = 2
 """How many times the size of its source a file may have, besides a megabyte, with no warning."""
@@ -33,7 +34,8 @@ LAYER = re.compile(r"\] \d+ +(\w+) +\w+ +(CPU|NPU) .* \d+/\d+/(\d+) +\d+ +\w+:(.
 """A row of the log's table: operator, place, cycles and name."""
 
 
-def run(job: Job) -> Result:
+def simulated(job: Job) -> tuple[Runner, list[Input], str]:
+    """Builds the file. Returns its simulation, which takes the samples, with its inputs and the log."""
     options = job.options
     model, inputs = prepare(files.load(job.inputs["model"]), options["feeds"], options["normalization"])
     shapes: dict[str, Any] = {port.name: port.is_static and port.shape for port in interface.outputs(model)}
@@ -64,6 +66,14 @@ def run(job: Job) -> Result:
         results = simulator({each.name: each.fitted(sent[each.name]) for each in inputs})
         return {name: results[name].reshape(shape or results[name].shape) for name, shape in shapes.items()}
 
+    return simulate, inputs, simulator.log
+
+
+def run(job: Job) -> Result:
+    options = job.options
+    simulate, inputs, log = simulated(job)
+    _keep_for_simulation(job)
+
     def cases() -> Iterator[Sample]:
         return _fitting(held_back.Grading(job.inputs["reference"], job.inputs.get("calibration")), inputs)
 
@@ -80,10 +90,19 @@ def run(job: Job) -> Result:
         verification={"runtime": SIMULATOR, **check.verification},
         facts={
             "verified": check.facts.get("verified", "indirect"),
-            "cost": _cost(simulator.log),
+            "cost": _cost(log),
             "ports": {each.name: each.on_the_board() for each in inputs},
         },
     )
+
+
+def _keep_for_simulation(job: Job) -> None:
+    """As links, since the store has these files already."""
+    for name in job.inputs.keys() & {"model", "calibration"}:
+        (job.out / name).mkdir()
+        for file in job.inputs[name].iterdir():
+            (job.out / name / file.name).symlink_to(file)
+    (job.out / OPTIONS).write_text(json.dumps(job.options), encoding="utf-8")
 
 
 def _fitting(cases: Iterable[Sample], inputs: list[Input]) -> Iterator[Sample]:

@@ -10,6 +10,7 @@ from modelbuild.api.target import Artifact, Needs, Target, Upstream
 from modelbuild.check.int8.quality import MinSnr
 from modelbuild.targets.rknn import build
 from modelbuild.targets.rknn.model import RknnModel
+from modelbuild.targets.rknn.simulation import Simulation
 
 KEY = ("targets", "rknn")
 WITHOUT_FP16 = ("rv1103", "rv1103b", "rv1106", "rv1106b")
@@ -58,4 +59,7 @@ outputs = board.inference([np.ascontiguousarray(value) for value in inputs.value
         return [Step("rknn", build.run, KEY, options, inputs, (), (build.TOOLCHAIN,), (build.FILE,))]
 
     def artifact(self, upstream: Upstream) -> Artifact:
-        return Artifact(RknnModel, build.FILE, self.precision, verified_by="rknn", reproducible=False)
+        simulation = Artifact(Simulation, build.OPTIONS, self.precision)
+        return Artifact(
+            RknnModel, build.FILE, self.precision, stand_in=simulation, verified_by="rknn", reproducible=False
+        )

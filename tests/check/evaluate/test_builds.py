@@ -9,6 +9,7 @@ import sys
 import numpy as np
 import pytest
 import rectangles
+import vendors
 from click.testing import CliRunner
 from PIL import Image
 from projects import Project
@@ -138,3 +139,24 @@ def test_a_users_decoder_serves_run_and_evaluate_and_is_watched(project):
 def test_a_task_that_does_not_fit_fails_without_any_photograph(project):
     prepared(project, "").edit("recipes/net.yaml", "[red, green, blue]", "[a, b, c, d]")
     project.build().fails("net.yaml:4: task.classes: the task names 4 classes, and the model scores 3")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("target", "how"),
+    [
+        pytest.param("ncnn: {}", "executed", id="ncnn"),
+        pytest.param(
+            "rknn: {precision: int8, min_snr: 10}", "indirect", marks=vendors.needs("rknn"), id="rknn"
+        ),
+    ],
+)
+def test_other_runtimes_are_scored_and_a_stand_in_is_called_so(project, target, how):
+    prepared(project, EVALUATE + "calibration: {samples: [../data/images]}\n")
+    project.edit("recipes/net.yaml", "onnx: {}", target)
+    project.build().ok()
+    (entry,) = project.manifest("net")["targets"].values()
+    assert (entry["accuracy"]["map50"], entry["evaluated"]) == (1, how)
+    if how == "executed":
+        found = boxes_of(project.cli("run", "artifacts/net", "photo.jpg", "--json").ok().out)
+        np.testing.assert_allclose([found[0], found[2]], list(BOXES.values()), atol=0.2)
