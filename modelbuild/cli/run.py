@@ -97,10 +97,11 @@ def _results(
 ) -> Iterator[tuple[Path, dict[str, Any], list[str]]]:
     """Each input, its result, and that as lines of text."""
     places = [(path, path.absolute()) for path in paths]
-    has_task = "task" in (subject.manifest or ())
-    with predictions.predictor_of(subject) if has_task else contextlib.nullcontext() as predictor:
+    has_images = any(map(sample_files.is_image, paths))
+    predicts = has_images and "task" in (subject.manifest or ())
+    with predictions.predictor_of(subject) if predicts else contextlib.nullcontext() as predictor:
         for path, place in places:
-            if predictor and place.suffix.lower() not in sample_files.ARRAYS:
+            if predictor and sample_files.is_image(place):
                 result = _predict(predictor, subject, place, outputs.get(path), min_score)
                 yield path, result, list(predictions.lines(result, min_score))
             else:

@@ -170,7 +170,7 @@ def _coco(data: Any, root: Path, task: Mapping[str, Any]) -> Listing:
         inside = (tail for tail in tails if not tail.startswith(("/", "../")))
         if not (path := next((tail for tail in inside if (root / tail).is_file()), None)):
             raise BuildError(f"the image {written} is not there. Name its folder in `evaluate.images`.")
-        size = [image["width"], image["height"]]
+        size = [round(_number(image[side])) for side in ("width", "height")]
         objects = [
             _annotation(one, size) | {"class": index[one["category_id"]]} for one in by_image[image["id"]]
         ]
@@ -178,18 +178,25 @@ def _coco(data: Any, root: Path, task: Mapping[str, Any]) -> Listing:
     return Listing(entries, [str(category["name"]) for category in categories])
 
 
+def _number(value: Any) -> float:
+    """Some tools write numbers as text."""
+    if not isinstance(value, str | int | float) or not math.isfinite(float(value)):
+        raise ValueError(f"{json.dumps(value)[:60]} stands where a number should")
+    return float(value)
+
+
 def _annotation(annotation: Any, size: list[int]) -> Entry:
     def shares(values: list[float]) -> list[float]:
-        return [value / size[place % 2] for place, value in enumerate(values)]
+        return [_number(value) / size[place % 2] for place, value in enumerate(values)]
 
-    x, y, width, height = map(float, annotation["bbox"])
+    x, y, width, height = map(_number, annotation["bbox"])
     found: Entry = {"box": shares([x, y, x + width, y + height]), "crowd": int(annotation.get("iscrowd", 0))}
     if area := annotation.get("area"):
-        found["area"] = area / math.prod(size)
+        found["area"] = _number(area) / math.prod(size)
     if outline := annotation.get("segmentation"):
         found |= {"rle": outline} if isinstance(outline, dict) else {"polygons": list(map(shares, outline))}
     if points := annotation.get("keypoints"):
         found["keypoints"] = [
-            [*shares(points[at : at + 2]), points[at + 2]] for at in range(0, len(points), 3)
+            [*shares(points[at : at + 2]), _number(points[at + 2])] for at in range(0, len(points), 3)
         ]
     return found

@@ -1,5 +1,6 @@
 """Reading and comparing lists of class names."""
 
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,8 @@ def read_yaml(path: Path) -> Any:
     try:
         return yaml.load(read_text(path), getattr(yaml, "CBaseLoader", yaml.BaseLoader))
     except yaml.YAMLError as error:
-        raise BuildError(f"{path.name} cannot be read: {' '.join(str(error).split())}") from None
+        cause = " ".join(str(error).replace('in "<unicode string>",', "at").split())
+        raise BuildError(f"{path.name} is not YAML: {cause}") from None
 
 
 def read(path: Path) -> list[str]:
@@ -55,7 +57,7 @@ def from_data(data: Any, file: str) -> list[str]:
 
 
 def normalized(name: str) -> str:
-    return " ".join(name.replace("_", " ").lower().split())
+    return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").lower().split())
 
 
 def is_background(name: str) -> bool:

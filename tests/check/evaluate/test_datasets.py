@@ -98,8 +98,13 @@ def test_coco_categories_go_by_name_and_an_unused_parent_is_ignored(read):
     data = json.loads(file.read_text())
     data["categories"].append({"id": 0, "name": "shapes"})
     data["images"][0]["file_name"] = "C:\\data\\images\\0.png"
+    data["images"][0] |= {"width": "128", "height": 96.0}
     file.write_text(json.dumps(data))
     assert labels(read(file)[0]) == list(scenes(COUNT))
+    file.write_text(json.dumps(data).replace('"128"', "NaN"))
+    with pytest.raises(BuildError, match="NaN stands where a number should"):
+        read(file)
+    file.write_text(json.dumps(data))
     Path("coco/images/1.png").unlink()
     with pytest.raises(BuildError, match=r"the image 1\.png is not there"):
         read(file)
@@ -120,6 +125,7 @@ def test_a_limit_is_spread_over_a_folder_for_each_class(read):
     ("dataset", "model", "indices", "warns"),
     [
         (["Blue", "red"], NAMES, [2, 0], False),
+        (["cafe\u0301"], ["tea", "caf\u00e9"], [1], False),
         (["tench"], ["goldfish", "tench, Tinca tinca"], [1], False),
         (["0", "10", "2"], list("abcdefghijk"), [0, 10, 2], False),
         (["rot", "green", "blue"], NAMES, [0, 1, 2], True),
