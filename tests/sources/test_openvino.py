@@ -65,7 +65,8 @@ def loop(x):
 def detections(x, **attributes):
     boxes = {"min_size": [2.0], "aspect_ratio": [1.0], "offset": 0.5, "variance": [0.1, 0.1, 0.2, 0.2]}
     priors = ops.unsqueeze(ops.prior_box(ops.constant([6, 8]), ops.constant([6, 8]), boxes), 0)
-    scores = ops.reshape(ops.softmax(ops.reshape(x, [48, 4], False), 1), [1, -1], False)
+    x = ops.transpose(x, [0, 2, 3, 1])
+    scores = ops.reshape(ops.softmax(ops.reshape(x, [1, 48, 4], False), 2), [1, -1], False)
     usual = {"keep_top_k": [30], "top_k": 9, "nms_threshold": 0.3, "normalized": True}
     usual |= {"confidence_threshold": 0.5, "code_type": "caffe.PriorBoxParameter.CENTER_SIZE"}
     return ops.detection_output(ops.reshape(x, [1, -1], False), scores, priors, usual | attributes)
@@ -265,6 +266,16 @@ def test_weights_that_are_elsewhere_or_cut_short(project, source):
     moved.write_bytes(moved.read_bytes()[:100])
     with pytest.raises(BuildError, match=r"cannot read net\.xml.*weights"):
         source(recipe)
+
+
+@pytest.mark.slow
+def test_an_ssd_keeps_its_detection_output_in_a_blob(project):
+    save(project, lambda x: [detections(ops.convolution(x, weights(4, 4, 1, 1), ONES, ZEROS, ZEROS, ONES))])
+    project.write("recipes/net.yaml", "source: {openvino: net.xml}\ntargets: {openvino: , myriad: }")
+    project.build().ok()
+    blob = project.manifest("net")["targets"]["myriad"]
+    assert (blob["verified"], blob["outputs"][0]["shape"]) == ("emulated", [1, 1, 30, 7])
+    assert 'type="DetectionOutput"' in project.artifact("net", "net.xml").read_text()
 
 
 @pytest.mark.slow

@@ -40,7 +40,10 @@ class Detections:
 
     @classmethod
     def of(cls, model: onnx.ModelProto) -> Detections:
-        return cls(_after(model, {"TopK", "NonMaxSuppression"}), _after(model, {"NonMaxSuppression"}))
+        return cls(
+            _after(model, {"TopK", "NonMaxSuppression", "DetectionOutput"}),
+            _after(model, {"NonMaxSuppression"}),
+        )
 
     def aligned(self, actual: Tensors, expected: Tensors, tolerance: float) -> tuple[Tensors, Tensors]:
         """Both, with the rows of `actual` in the order of `expected`, and zeros past the count."""

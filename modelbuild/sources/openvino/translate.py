@@ -9,9 +9,9 @@ from typing import Any
 from modelbuild.api.errors import BuildError, listed
 from modelbuild.api.lazy import gs, np, onnx
 from modelbuild.api.port import Port
-from modelbuild.graph import evaluate, names, tidy
+from modelbuild.graph import detection_output, evaluate, names, tidy
 from modelbuild.graph.nodes import CannotRewrite, Tensor, extended
-from modelbuild.sources.openvino import rules  # noqa: F401  (fills RULES)
+from modelbuild.sources.openvino import rules
 from modelbuild.sources.openvino.layer import OPSET, RULES, Emitter, Layer
 
 MOST_ITERATIONS = 1024
@@ -32,6 +32,13 @@ def to_onnx(network: Any, inputs: Sequence[str], outputs: Sequence[str]) -> onnx
             result = extended(copy, dtype=result.dtype, shape=result.shape)
         result.name = name
         graph.outputs.append(result)
+    model = _exported(graph)
+    if translator.detections:
+        detection_output.define(model, translator.detections)
+    return model
+
+
+def _exported(graph: gs.Graph) -> onnx.ModelProto:
     model = gs.export_onnx(graph, do_type_check=False)
     model.ir_version = onnx.helper.find_min_ir_version_for(list(model.opset_import))
     tidy.tidy(model)
@@ -79,6 +86,8 @@ class _Translator:
         """The names of the layers that have no translation, by type and reason."""
         self.cut: list[str] = []
         """The computed tensors that the first of those reads."""
+        self.detections: onnx.ModelProto | None = None
+        """The body of the first DetectionOutput, which stays one node."""
         self._node_names = names.dispenser(set())
 
     def declared(self, name: str, output: Any) -> Tensor:
@@ -132,6 +141,8 @@ class _Translator:
     def _results(self, layer: Layer, b: Emitter) -> list[Tensor]:
         if layer.type == "TensorIterator":
             return list(self._unrolled(layer, b))
+        if layer.type == detection_output.OP and not self.detections:
+            return [self._call(layer, b)]
         if layer.type not in RULES:
             raise CannotRewrite("")
         given = RULES[layer.type](layer, b)
@@ -139,6 +150,16 @@ class _Translator:
         if any(output.get_target_inputs() for output in layer.node.outputs()[len(results) :]):
             raise CannotRewrite(f"its output {len(results)} is read")
         return results
+
+    def _call(self, layer: Layer, b: Emitter) -> Tensor:
+        body = Emitter(self.unique, gs.Graph(name=layer.type, opset=OPSET), layer.type)
+        body.graph.inputs = [
+            extended(body.variable(f"input_{index}"), dtype=x.dtype, shape=x.shape)
+            for index, x in enumerate(layer.inputs)
+        ]
+        body.graph.outputs = [RULES[layer.type](Layer(layer.node, body.graph.inputs), body)]
+        self.detections = _exported(body.graph)
+        return b.node(layer.type, layer.inputs, rules.detection.attributes(layer), 1).outputs[0]
 
     def _unrolled(self, layer: Layer, b: Emitter) -> Iterator[Tensor]:
         """Model Optimizer writes a recurrent layer as a loop over one cell."""

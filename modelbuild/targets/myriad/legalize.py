@@ -22,10 +22,15 @@ OPSET = 12
 
 def legalize(model: onnx.ModelProto) -> Lowered:
     """What no rewrite knows is left in the graph, for the compiler's diagnosis to name."""
+    from modelbuild.graph import detection_output
     from modelbuild.graph.lower import lower
     from modelbuild.targets.myriad.rewrites import LACKS, REWRITES
 
-    return lower(model, lacks=LACKS, opset=OPSET, static=True, rewrites=REWRITES)
+    detections = detection_output.detach(model)
+    lowered = lower(model, lacks=LACKS, opset=OPSET, static=True, rewrites=REWRITES)
+    if detections:
+        detections.attach(lowered.model)
+    return lowered
 
 
 def step(model: Output, reference: Output, tolerance: float | None, images: Sequence[str] = ()) -> Step:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from modelbuild.api.lazy import np
 from modelbuild.graph.nodes import END, CannotRewrite, Tensor
 from modelbuild.sources.openvino.layer import Emitter, Layer, translates
@@ -59,6 +61,18 @@ def detection_output(layer: Layer, b: Emitter) -> Tensor:
     rows = b.op("Gather", rows, b.multi("TopK", 2, rank, [most], largest=0)[1])
     image = is_found - b.concat([np.ones(1, np.float32), b.slice(is_found, 0, 0, -1)], 0)
     return b.reshape(b.concat([b.unsqueeze(image, 1), rows], 1), [1, 1, most, 7])
+
+
+def attributes(layer: Layer) -> dict[str, Any]:
+    """A DetectionOutput's, as OpenVINO reads them from ONNX."""
+    whole = "background_label_id clip_after_nms clip_before_nms normalized share_location top_k"
+    return {
+        **{name: int(layer[name]) for name in (*whole.split(), "variance_encoded_in_target")},
+        **{name: float(layer[name]) for name in ("confidence_threshold", "nms_threshold")},
+        "code_type": f"caffe.PriorBoxParameter.{layer['code_type'].rpartition('.')[2].upper()}",
+        "keep_top_k": layer["keep_top_k"][0],
+        "num_classes": layer.inputs[1].size(1) // (layer.inputs[0].size(1) // 4),
+    }
 
 
 def _boxes(layer: Layer, b: Emitter) -> Tensor:
