@@ -38,7 +38,12 @@ SOCS = {
 }
 """QNN's number for each chip. It takes no name, and says nothing of a number that it does not know."""
 WITHOUT_FP16 = ("qcs6490", "sm8350")
-LACKS = ("Conv:computed", "Einsum", "GRU", "RNN", "Selu", "Hardmax")
+LACKS = (
+    *("AffineGrid", "Celu", "CenterCropPad", "Col2Im", "Conv:computed", "DFT", "Einsum", "GRU", "Hardmax"),
+    *("LpNormalization", "LpPool", "RNN", "ReduceL1", "ReduceLogSum", "ReduceLogSumExp", "ReduceProd"),
+    *("ReduceSumSquare", "Selu", "Shrink", "Softsign"),
+)
+"""What the NPU would leave to the CPU."""
 
 if TYPE_CHECKING:
     Soc = str

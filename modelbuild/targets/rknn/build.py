@@ -27,6 +27,7 @@ from modelbuild.targets.rknn.inputs import Input, prepare
 
 TOOLCHAIN = "rknn"
 FILE, OPTIONS = "model.rknn", "options.json"
+OPSET = 19
 SIMULATOR = "Rockchip's simulator, which runs the graph and not the file"
 OUTGROWN = 2
 """How many times the size of its source a file may have, besides a megabyte, with no warning."""
@@ -34,8 +35,8 @@ LAYER = re.compile(r"\] \d+ +(\w+) +\w+ +(CPU|NPU) .* \d+/\d+/(\d+) +\d+ +\w+:(.
 """A row of the log's table: operator, place, cycles and name."""
 
 
-def simulated(job: Job) -> tuple[Runner, list[Input], str]:
-    """Builds the file. Returns its simulation, which takes the samples, with its inputs and the log."""
+def simulated(job: Job) -> tuple[Runner, list[Input], str, list[str]]:
+    """Builds the file. Returns its simulation, which takes the samples, with its inputs, log and notes."""
     options = job.options
     model, inputs = prepare(files.load(job.inputs["model"]), options["feeds"], options["normalization"])
     shapes: dict[str, Any] = {port.name: port.is_static and port.shape for port in interface.outputs(model)}
@@ -50,28 +51,18 @@ def simulated(job: Job) -> tuple[Runner, list[Input], str]:
     }
     del model
     job.progress("building")
-    try:
-        simulator = Server(TOOLCHAIN, "build", request)
-    except ToolError as error:
-        cause = _cause(error)
-        raise Rejection(f"RKNN-Toolkit2 cannot build the model: {cause}\n{REDUCE}", cause[:60]) from None
-    print(simulator.log)
-    # Such a file exports, and simulates rightly.
-    if missing := re.findall(r"No lowering found for: (.*), node type = (\w+)", simulator.log):
-        nodes = listed(f"{name} ({op})" for name, op in dict(missing).items())
-        advice = "The surgery steps `extract` and `replace` can take a node out."
-        raise Rejection(f"the board's runtime lacks these nodes: {nodes}.\n{advice}", missing[0][1])
+    simulator, notes = _built(request)
 
     def simulate(sent: Tensors) -> Tensors:
         results = simulator({each.name: each.fitted(sent[each.name]) for each in inputs})
         return {name: results[name].reshape(shape or results[name].shape) for name, shape in shapes.items()}
 
-    return simulate, inputs, simulator.log
+    return simulate, inputs, simulator.log, notes
 
 
 def run(job: Job) -> Result:
     options = job.options
-    simulate, inputs, log = simulated(job)
+    simulate, inputs, log, notes = simulated(job)
     _keep_for_simulation(job)
 
     def cases() -> Iterator[Sample]:
@@ -86,6 +77,7 @@ def run(job: Job) -> Result:
     return replace(
         check,
         summary=f"{made}, {filesize.decimal(size)}, {check.summary} (indirect: simulated)",
+        notes=[*notes, *check.notes],
         warnings=[*check.warnings, *_outgrown(size, source_size)],
         verification={"runtime": SIMULATOR, **check.verification},
         facts={
@@ -103,6 +95,34 @@ def _keep_for_simulation(job: Job) -> None:
         for file in job.inputs[name].iterdir():
             (job.out / name / file.name).symlink_to(file)
     (job.out / OPTIONS).write_text(json.dumps(job.options), encoding="utf-8")
+
+
+def _built(request: dict[str, Any]) -> tuple[Server, list[str]]:
+    """The simulator of a file that the board can run, and what was rewritten for that."""
+    from modelbuild.graph.lower import forms_of, lower
+
+    lacks, notes = set[str](), []
+    while True:
+        try:
+            simulator = Server(TOOLCHAIN, "build", request)
+        except ToolError as error:
+            cause = _cause(error)
+            raise Rejection(f"RKNN-Toolkit2 cannot build the model: {cause}\n{REDUCE}", cause[:60]) from None
+        print(simulator.log)
+        # Such a file exports, and simulates rightly.
+        if not (
+            missing := dict(re.findall(r"No lowering found for: (.*), node type = (\w+)", simulator.log))
+        ):
+            return simulator, notes
+        is_new = not lacks.issuperset(missing.values())
+        lacks.update(missing.values())
+        lowered = lower(files.load(request["model"]), lacks=forms_of(lacks), opset=OPSET)
+        if not (is_new and lowered.rewrites):
+            nodes = listed(f"{name} ({op})" for name, op in missing.items())
+            advice = "The surgery steps `extract` and `replace` can take a node out."
+            raise Rejection(f"the board's runtime lacks these nodes: {nodes}.\n{advice}", min(lacks))
+        notes += lowered.notes
+        files.save(lowered.model, request["model"].parent)
 
 
 def _fitting(cases: Iterable[Sample], inputs: list[Input]) -> Iterator[Sample]:

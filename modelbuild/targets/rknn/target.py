@@ -45,7 +45,7 @@ outputs = board.inference([np.ascontiguousarray(value) for value in inputs.value
         return self
 
     def needs(self) -> Needs:
-        return Needs(lacks=LACKS, opset=19, static=True, preprocess="numbers")
+        return Needs(lacks=LACKS, opset=build.OPSET, static=True, preprocess="numbers")
 
     def steps(self, upstream: Upstream) -> list[Step]:
         inputs = {"model": upstream.model, "reference": upstream.reference}

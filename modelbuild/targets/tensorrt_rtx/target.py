@@ -23,7 +23,10 @@ KEY = ("targets", NAME)
 FILE = "model.engine"
 TYPED = f"{NAME}-types"
 """The step that gives the graph its precision: the builder has no option for one."""
-LACKS = ("Cast:late",)
+LACKS = (
+    *("AffineGrid", "Cast:late", "CenterCropPad", "Col2Im", "DFT", "DeformConv", "DynamicQuantizeLinear"),
+    *("LpPool", "MaxUnpool"),
+)
 
 
 class Engine(Model):
@@ -63,7 +66,7 @@ context.execute_async_v3(torch.cuda.current_stream().cuda_stream)
 outputs = [tensor.cpu().numpy() for name, tensor in tensors.items() if name not in inputs]"""
 
     def needs(self) -> Needs:
-        return Needs(lacks=LACKS, static=True)
+        return Needs(lacks=LACKS, opset=21, static=True)
 
     def steps(self, upstream: Upstream) -> list[Step]:
         typed = []

@@ -74,3 +74,11 @@ def test_ultraface_finds_the_face_in_fp16(project, shared):
     assert found["boxes"][found["scores"][:, 1].argmax()] == pytest.approx(
         (0.351, 0.120, 0.523, 0.340), abs=0.01
     )
+
+
+def test_weights_are_rounded_to_fp16_and_not_cut_off(network):
+    layers = " ".join(f"c{n} = Conv(r{n}, w{n}) r{n + 1} = Relu(c{n})" for n in range(16))
+    random = np.random.default_rng(0)
+    weights = {f"w{n}": random.uniform(0, 1 / 8, (16, 16, 1, 1)) for n in range(16)}
+    built = network(f"(float[1,16,4,4] r0) => (float[1,16,4,4] r16) {{ {layers} }}", **weights).target("ncnn")
+    assert built.result.verification["error"] < 1e-3

@@ -9,7 +9,7 @@ pytestmark = vendors.needs("rknn")
 AS_PEOPLE_HAVE_IT = """
 (uint8[1,8,8,3] x, float[N,4] v) => (float[1,3,8,8] y, float[N,4] z) <float k = {0.01}> {
     a = Transpose<perm = [0, 3, 1, 2]>(x)  b = Cast<to = 1>(a)  c = Mul(b, k)  y = Atan(c)
-    d = Gelu(v)  z = Sign(d)
+    d = Gelu(v)  e = Sign(d)  f = Asinh(v)  z = Add(e, f)
 }"""
 
 
@@ -60,7 +60,7 @@ def test_the_lock_and_reproduce_go_by_its_figures(built):
 
 
 def test_an_operator_that_only_the_simulator_has_is_refused(project):
-    graph = "(float[1,4,3,3] x) => (float[1,4] y) { a = Relu(x) [volume] y = Det(a) }"
+    graph = "(float[1,4,9,9] x) => (float[1,4] y) { a = Relu(x) [volume] y = Det(a) }"
     vendors.add_graph(project, "net", graph, "{rknn: }")
     project.build().fails("the board's runtime lacks these nodes", "volume (Det)")
 

@@ -26,6 +26,6 @@ def test_each_precision_builds_with_no_gpu_and_claims_no_more(project):
 
 
 def test_the_node_that_the_parser_refuses_is_named_and_the_driver_is_not_blamed(project):
-    graph = "(float[1,4,3,3] x) => (float[1,4] y) { a = Relu(x) [volume] y = Det(a) }"
+    graph = "(float[1,4,9,9] x) => (float[1,4] y) { a = Relu(x) [volume] y = Det(a) }"
     vendors.add_graph(project, "net", graph, "{tensorrt_rtx: {precision: fp32}}")
     assert "driver" not in project.build().fails('refuses the node "volume" (Det)').out

@@ -34,6 +34,7 @@ def main(request: dict) -> dict:
     if not parser.parse_from_file(request["model"]):
         error = parser.get_error(0)
         cause = " ".join(re.sub(r"^Assertion failed: .*?: ", "", error.desc()).split())
+        cause = "it lacks that operator." if cause == "false" or "Plugin not found" in cause else cause
         return {"refused": {"name": error.node_name(), "op": error.node_operator(), "cause": cause}}
     engine = builder.build_serialized_network(network, builder.create_builder_config())
     if engine is None:
