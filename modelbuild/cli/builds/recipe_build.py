@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from modelbuild.api.errors import BuildError, Key, Stopped
 from modelbuild.api.step import Input, Output, RecipeGraph, Step
 from modelbuild.cli.report import manifest
+from modelbuild.edit.surgery.steps.extract import Extract
 from modelbuild.engine import addresses
 from modelbuild.engine.build import reasons
 from modelbuild.engine.build.action import Action, Outcome, Unavailable
@@ -29,7 +30,9 @@ from modelbuild.engine.store.layout import LOCK_FILE
 from modelbuild.engine.store.lease import DISK_FULL
 from modelbuild.engine.store.watch import Watch
 from modelbuild.engine.toolchains import catalog
+from modelbuild.graph import files, suppression
 from modelbuild.recipe.project import Planned
+from modelbuild.sources import before_nms
 
 T = TypeVar("T")
 
@@ -82,7 +85,7 @@ class RecipeBuild:
                     build.outcome(earlier)
                 try:
                     with self.reporting(name, step.key):
-                        self.outcomes[name] = self._perform(step, force)
+                        self.outcomes[name] = self._perform_or_advise(step, force)
                 except BuildError as error:
                     self._failures[name] = error
                     raise
@@ -159,6 +162,27 @@ class RecipeBuild:
                 for label in {addresses.label(path), places.label(os.path.relpath(path))}:
                     paths.setdefault(label, []).append(os.path.abspath(path))
         return {label: " or ".join(dict.fromkeys(whole)) for label, whole in paths.items()}
+
+    def _perform_or_advise(self, step: Step, force: bool) -> Outcome:
+        """A detector's NMS may be all that fails. Then say where to cut or, if the recipe cuts, go on."""
+        try:
+            return self._perform(step, force)
+        except (Stopped, Unavailable):
+            raise
+        except BuildError as error:
+            graph = self.plan.graphs["surgery"]
+            extracts = any(
+                isinstance(item.operation, Extract) and item.operation.outputs
+                for item in self.loaded.recipe.surgery
+            )
+            if suppression.WAY_ON in str(error) and extracts:
+                head_only = dataclasses.replace(step, options={**step.options, before_nms.OPTION: True})
+                return self._perform(head_only, force)
+            if step.key[:1] == ("targets",) and not error.key and graph.step in self.outcomes:
+                model = files.load_outline(self.files(graph)[files.MODEL])
+                if advice := suppression.advice(model, str(error)):
+                    raise BuildError(f"{error}\n{advice}") from None
+            raise
 
     def _perform(self, step: Step, force: bool) -> Outcome:
         task, start = f"{self.name}:{step.name}", time.perf_counter()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,7 @@ from modelbuild.edit.preprocess.inputs import WANTED, CheckInputs
 from modelbuild.engine.toolchains.invoke import ToolError, invoke
 from modelbuild.graph import file_kinds, files, interface
 from modelbuild.graph.run import Session
-from modelbuild.sources import converted
+from modelbuild.sources import before_nms, converted
 from modelbuild.sources.tensorflow.model import KerasModel, TensorflowModel
 
 KEY = ("source", "tensorflow")
@@ -61,9 +63,13 @@ def run(job: Job) -> Result:
     if kind not in (file_kinds.KERAS, file_kinds.GRAPH_DEF) and (kind or path.suffix in KerasModel.suffixes):
         raise files.not_a_model(path, "a Keras model" if path.suffix in KerasModel.suffixes else GRAPH)
     _raise_mistake(converted.convert("from_tensorflow", {"model": path, **job.options}, job), path)
-    model = converted.load(job)
     original = KerasModel(path) if kind == file_kinds.KERAS else TensorflowModel(path)
-    return converted.deliver(model, _samples(model, job), original, job)
+    try:
+        model = converted.load(job)
+        return converted.deliver(model, _samples(model, job), original, job)
+    except BuildError as error:
+        inner = functools.partial(_computed, job, inner=True)
+        return before_nms.instead(error, files.load(job.scratch), inner, job, "converted")
 
 
 def _raise_mistake(reply: dict[str, Any], path: Path) -> None:
@@ -80,19 +86,24 @@ def _raise_mistake(reply: dict[str, Any], path: Path) -> None:
 
 def _samples(model: onnx.ModelProto, job: Job) -> list[Sample]:
     """Inputs that the converted model takes, with TensorFlow's outputs."""
-    inputs = [port.name for port in interface.inputs(model)]
-    outputs = [port.name for port in interface.outputs(model)]
     taken = CheckInputs(job).record(Session(model), interface.inputs(model))
-    fed = {job.scratch / f"{number}.npz": each.inputs for number, each in enumerate(taken)}
-    for path, values in fed.items():
-        np.savez(path, *(values[name] for name in inputs))
-    request = {"model": job.inputs["model"], "inputs": inputs, "outputs": outputs, "samples": list(fed)}
+    return [
+        Sample(sample.inputs, dict(zip(sample.outputs, values, strict=True)))
+        for sample, values in zip(taken, _computed(job, taken), strict=True)
+    ]
+
+
+def _computed(job: Job, samples: Sequence[Sample], inner: bool = False) -> Iterator[list[np.ndarray]]:
+    """TensorFlow's values for the samples' outputs, which are `inner` tensors or its own outputs."""
+    paths = [job.scratch / f"{number}.npz" for number in range(len(samples))]
+    inputs, outputs = list(samples[0].inputs), list(samples[0].outputs)
+    for path, sample in zip(paths, samples, strict=True):
+        np.savez(path, *(sample.inputs[name] for name in inputs))
+    request = {"model": job.inputs["model"], "inputs": inputs, "outputs": outputs, "samples": paths}
     try:
-        invoke("tensorflow", "outputs", request, job)
+        invoke("tensorflow", "outputs", request | {"inner": inner}, job)
     except ToolError as error:
         raise BuildError(f"TensorFlow cannot run the model: {str(error)[:600]}") from None
-    samples = []
-    for path, values in fed.items():
+    for path in paths:
         with np.load(path) as results:
-            samples.append(Sample(values, dict(zip(outputs, results.values(), strict=True))))
-    return samples
+            yield list(results.values())

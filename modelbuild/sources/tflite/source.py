@@ -1,11 +1,20 @@
 """A .tflite file as a source."""
 
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+
+from modelbuild.api.errors import BuildError
+from modelbuild.api.lazy import np
 from modelbuild.api.options import Download
 from modelbuild.api.source import Source, SourceContext
 from modelbuild.api.step import Job, Result, Step
 from modelbuild.check.verify.compare import Precision
+from modelbuild.check.verify.samples import Sample
 from modelbuild.edit.preprocess.inputs import WANTED, CheckInputs
-from modelbuild.sources import converted
+from modelbuild.graph import files
+from modelbuild.sources import before_nms, converted
 from modelbuild.sources.tflite import rewrites
 from modelbuild.targets.tflite import litert
 from modelbuild.targets.tflite.model import TfliteModel
@@ -45,4 +54,14 @@ def run(job: Job) -> Result:
     # Where only the weights are quantized, LiteRT rounds the activations too, and ONNX does not.
     is_quantized = any(detail["quantization_parameters"]["scales"].any() for detail in interpreter.details())
     precision: Precision = "quantized" if is_quantized else "converted"
-    return converted.deliver(converted.load(job), samples, TfliteModel(path), job, precision)
+    original = TfliteModel(path)
+    try:
+        return converted.deliver(converted.load(job), samples, original, job, precision)
+    except BuildError as error:
+        inner = functools.partial(_activations, original)
+        return before_nms.instead(error, files.load(job.scratch), inner, job, precision)
+
+
+def _activations(model: TfliteModel, samples: Sequence[Sample]) -> Iterator[list[np.ndarray]]:
+    for sample in samples:
+        yield [tensor.values() for tensor in model.trace(sample.inputs).activations]

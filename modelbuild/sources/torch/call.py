@@ -89,6 +89,24 @@ class Call:
             name: tensor.detach().numpy().copy() for name, tensor in zip(self.outputs, tensors, strict=True)
         }
 
+    def inner_tensors(self, values: Tensors, counts: set[int]) -> list[Any]:
+        """Each float tensor that torch returns on the way. One with another count of elements is empty."""
+        import torch
+
+        kept = []
+
+        class Keeper(torch.overrides.TorchFunctionMode):
+            def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+                result = function(*args, **kwargs or {})
+                if torch.is_tensor(result) and result.is_floating_point():
+                    wanted = result if result.numel() in counts else torch.empty(0)
+                    kept.append(wanted.detach().float().numpy().copy())
+                return result
+
+        with Keeper():
+            self._run(values)
+        return kept
+
 
 def _flattened(returned: Any) -> list[Any]:
     import torch

@@ -7,7 +7,7 @@ import linecache
 import os
 import textwrap
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -22,6 +22,7 @@ from modelbuild.engine.project_code.session import Loader, project_code
 from modelbuild.graph import files, interface, shapes, tidy
 from modelbuild.graph.opsets.convert import to_opset
 from modelbuild.graph.run import RunError, Session
+from modelbuild.sources import before_nms
 from modelbuild.sources.torch import exporters, factory, sizes
 from modelbuild.sources.torch.call import Call
 
@@ -94,9 +95,20 @@ def _attempt(job: Job, make: Make, exporter: str) -> Result:
     files.save(model, job.out)
     summary = f"opset {interface.opset(model)}, {len(model.graph.node)} nodes"
     del model
-    check = _verified(job, ports, samples, bounds, traced)
+    try:
+        check = _verified(job, ports, samples, bounds, traced)
+    except ExportFailed as error:
+        inner = functools.partial(_inner_tensors, job, make)
+        return before_nms.instead(error, files.load(job.out), inner, job, "fp32")
     verification = {"against": "torch", **check.verification}
     return Result(f"{summary}, {check.summary}", notes, [*_doubts(traced), *check.warnings], verification)
+
+
+def _inner_tensors(job: Job, make: Make, samples: Sequence[Sample]) -> list[list[np.ndarray]]:
+    options = job.options
+    with project_code(job) as load:
+        call = Call(make(job, load), list(options["inputs"]), options["args"], options["outputs"], load)
+        return [call.inner_tensors(each.inputs, {y.size for y in each.outputs.values()}) for each in samples]
 
 
 def _verified(
