@@ -31,6 +31,10 @@ UNOPTIMIZED = (
     "onnx2tf's layout optimization broke this model, so it was left out. "
     "The file is right, but transposes more than it needs to."
 )
+GUESSED = (
+    "So onnx2tf converted it, whose files can be wrong at other sizes than the samples gave. "
+    "Give `verify.samples` with none, few and many results, or `extract` the part before it."
+)
 
 
 class Refused(BuildError):
@@ -46,13 +50,14 @@ def run(job: Job) -> Result:
     refused: set[str] = set()
     for candidate, everywhere in _attempts(prepared(model), refused):
         try:
-            (job.out / MODEL).write_bytes(_converted(candidate, everywhere, job, refused))
+            file, warnings = _converted(candidate, everywhere, job, refused)
+            (job.out / MODEL).write_bytes(file.content())
+            del file
             result = _verify(job, model)
         except (Refused, RunError, compare.Mismatch) as error:
             failure = error
         else:
-            warnings = [*result.warnings, *([UNOPTIMIZED] if everywhere else [])]
-            return replace(result, summary=f"fp32, {result.summary}", warnings=warnings)
+            return replace(result, summary=f"fp32, {result.summary}", warnings=result.warnings + warnings)
     advice = "The surgery steps `extract` and `replace` can take a node out."
     if not all(port.is_static for port in interface.inputs(model)):
         advice += " onnx2tf also does better with fixed sizes: try `set_shapes`."
@@ -89,17 +94,20 @@ def _rewritten(model: onnx.ModelProto, lacks: list[str], opset: int | None = Non
     return simplify(lowered.model) if lowered.summary else None
 
 
-def _converted(model: onnx.ModelProto, everywhere: bool, job: Job, refused: set[str]) -> bytes:
+def _converted(
+    model: onnx.ModelProto, everywhere: bool, job: Job, refused: set[str]
+) -> tuple[Flatbuffer, list[str]]:
+    """The file, and its warnings."""
     from modelbuild.targets.tflite.tail.parts import Parts, Unwritten
 
-    parts = Parts.of(model)
-    file = _by_onnx2tf(parts.head if parts else model, everywhere, job, refused)
-    if parts:
-        try:
-            parts.complete(file)
-        except Unwritten as error:
-            raise Refused(str(error)) from None
-    return file.content()
+    warnings = [UNOPTIMIZED] if everywhere else []
+    try:
+        if parts := Parts.of(model):
+            parts.complete(file := _by_onnx2tf(parts.head, everywhere, job, refused))
+            return file, warnings
+    except Unwritten as error:
+        warnings.append(f"{error} {GUESSED}")
+    return _by_onnx2tf(model, everywhere, job, refused), warnings
 
 
 def _by_onnx2tf(model: onnx.ModelProto, everywhere: bool, job: Job, refused: set[str]) -> Flatbuffer:

@@ -36,6 +36,9 @@ GRAPHS = [
     "r = Range(s0, count, s1)  q = Div(r, s2)  m = Mod(r, s2)  s = Add(q, m)  y = Cast<to=1>(s)",
     "a = ConstantOfShape<value=float[1] {2}>(n)  b = Expand(half, n)  c = Add(a, b)  y = Tile(c, i2)",
     "a = CumSum<exclusive=1>(rows, s0)  b = ArgMax<axis=1>(a)  y = Cast<to=1>(b)",
+    "a = Neg(rows)  v, at = TopK(a, i2)  y = GatherElements<axis=1>(rows, at)",
+    "at = NonZero(keep)  t = Transpose(at)  a = Neg(rows)  y = ScatterND(x, t, a)",
+    "v, at = TopK(rows, i1)  y = GatherND<batch_dims=1>(rows, at)",
     """total = Size(rows)  none = Equal(total, s0)
     y = If(none) <then_branch = a () => (float[0] t) { t = Constant<value=float[0] {}>() },
         else_branch = b () => (float[?] e) { m = ReduceMax<keepdims=0>(rows)  e = Sub(score, m) }>""",

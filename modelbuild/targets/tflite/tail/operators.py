@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from ai_edge_litert.schema_py_generated import TensorType
@@ -190,15 +191,54 @@ def gather(node: Node, w: Writer) -> Value:
     axis = node["axis"] % x.rank
     if indices.value is not None and (indices.value >= 0).all():
         return w.gather(x, indices, axis)
-    return w.gather(x, w.each("FLOOR_MOD", indices, w.each("MAXIMUM", w.size(x, axis), 1)), axis)
+    return w.gather(x, _from_start(w, x, indices, axis), axis)
 
 
 @rule("GatherND")
 def gather_nd(node: Node, w: Writer) -> Value:
-    _only(not node["batch_dims"], "without batch_dims")
     x, indices = node.inputs
-    sizes = w.each("MAXIMUM", w.gather(w.shape(x), np.arange(indices.size(-1))), 1)
-    return w.op("GATHER_ND", x, w.each("FLOOR_MOD", indices, sizes))
+    batch, depth = node["batch_dims"] or 0, indices.size(-1)
+    places = _from_start(w, x, indices, batch + np.arange(depth))
+    if batch:
+        widened = w.op("PAD", places, [*[[0, 0]] * (indices.rank - 1), [batch, 0]])
+        places = _in_place(w, widened, range(batch), batch + depth)
+    return w.op("GATHER_ND", x, places)
+
+
+@rule("GatherElements")
+def gather_elements(node: Node, w: Writer) -> Value:
+    x, indices = node.inputs
+    axis, chosen = node["axis"] % x.rank, w.op("EXPAND_DIMS", indices, x.rank, rank=x.rank + 1)
+    places = w.each("MUL", _from_start(w, x, chosen, axis), np.eye(x.rank, dtype=np.int32)[axis])
+    return w.op("GATHER_ND", x, _in_place(w, places, sorted(set(range(x.rank)) - {axis}), x.rank))
+
+
+def _in_place(w: Writer, places: Value, axes: Sequence[int], depth: int) -> Value:
+    """`places` ends in rows of `depth` coordinates. Those for `axes`, which are 0, become the row's own."""
+    for axis in axes:
+        rank, along = w.rank(places) - axis, w.op("RANGE", 0, w.size(places, axis), 1, rank=1)
+        column = w.reshape(along, [-1, *[1] * (rank - 1)], rank)
+        places = w.each("ADD", places, w.each("MUL", column, np.eye(depth, dtype=np.int32)[axis]))
+    return places
+
+
+@rule("ScatterND")
+def scatter_nd(node: Node, w: Writer) -> Value:
+    """TFLite's scatters into zeros."""
+    _only(node["reduction"] in (None, "none"), "without a reduction")
+    x, indices, updates = node.inputs
+    places = _from_start(w, x, indices, np.arange(indices.size(-1)))
+    ones = w.op("FILL", w.shape(updates), 1, rank=updates.rank)
+    fresh, marks = (
+        w.op("SCATTER_ND", places, each, w.shape(x), dtype=w.dtype(each), rank=x.rank)
+        for each in (updates, ones)
+    )
+    return w.each("SELECT_V2", w.cast(marks, bool), fresh, x, dtype=w.dtype(x))
+
+
+def _from_start(w: Writer, x: Any, indices: Any, axes: Any) -> Value:
+    """TFLite takes no index that counts from the end."""
+    return w.each("FLOOR_MOD", indices, w.each("MAXIMUM", w.gather(w.shape(x), axes), 1))
 
 
 @rule("NonZero")

@@ -19,6 +19,9 @@ from modelbuild.targets.tflite.tail.writer import Value, Writer, narrowed
 class Unwritten(BuildError):
     """A node of the tail has a form that no rule takes."""
 
+    def __init__(self, name: str, op: str, reason: object) -> None:
+        super().__init__(f"the node {name} ({op}) follows a size that depends on the data, and {reason}.")
+
 
 @dataclass(frozen=True)
 class Parts:
@@ -30,10 +33,11 @@ class Parts:
 
     @classmethod
     def of(cls, model: onnx.ModelProto) -> Parts | None:
-        """None if no size depends on the data, or if an operator that follows one has no rule."""
-        nodes = suppression.split(model)[1]
-        if not nodes or any(node.domain or node.op_type not in RULES for node in nodes):
+        """None if no size depends on the data."""
+        if not (nodes := suppression.split(model)[1]):
             return None
+        if other := next((node for node in nodes if node.domain or node.op_type not in RULES), None):
+            raise Unwritten(other.name or other.output[0], other.op_type, "it has no rule")
         graph, made = Editor(model).graph, {name for node in nodes for name in node.output}
         opset = interface.opset(model)
         tail = [extended(node, opset=opset) for node in graph.nodes if node.outputs[0].name in made]
@@ -60,9 +64,7 @@ class Parts:
             try:
                 _write(node, w)
             except CannotRewrite as reason:
-                raise Unwritten(
-                    f"the node {w.prefix} ({node.op}) follows a size that depends on the data, and {reason}."
-                ) from None
+                raise Unwritten(w.prefix, node.op, reason) from None
         file.graph.outputs = [_returned(output, w) for output in self.outputs]
         ports.restore(file, interface.inputs(self.whole), interface.outputs(self.whole))
 
