@@ -3,7 +3,8 @@
     python -m benchmarks.operators [--each N] [--target NAME]... [OPERATOR or TEST]...
 
 A test builds if all the target's steps pass on seeded samples, as for a recipe that gives none. It is wrong
-if the artifact then fails on the test's own data. A blob runs in the emulator.
+if the artifact then fails on the test's own data. A blob runs in the emulator, and is judged on that data
+as FP16 holds it.
 """
 
 import argparse
@@ -53,6 +54,7 @@ def outcome(case: Case, name: str) -> tuple[str, str]:
         except BuildError as error:
             return "refused", " ".join(str(error).split())[:260]
         try:
+            case = case.in_fp16() if name == "myriad" else case
             results = runner(runtime(Path(root, artifact)))(case.inputs)
         except BuildError as error:
             return "wrong", str(error)[:260]

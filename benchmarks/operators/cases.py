@@ -21,6 +21,11 @@ class Case:
     inputs: dict[str, np.ndarray]
     outputs: dict[str, np.ndarray]
 
+    def in_fp16(self) -> "Case":
+        """With the input as a blob receives it, and what onnxruntime makes of that."""
+        inputs = {name: x.astype(np.float16).astype(np.float32) for name, x in self.inputs.items()}
+        return Case(self.name, self.model, inputs, Session(self.model)(inputs))
+
     def is_right(self, results: dict[str, Any], tolerance: float) -> bool:
         """Within `tolerance` of the largest finite expected value. Infinities must match."""
         for name, expected in self.outputs.items():

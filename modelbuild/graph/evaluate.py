@@ -17,6 +17,8 @@ RANDOM = ("Random", "Bernoulli", "Multinomial")
 
 def infer(node: Node) -> None:
     """Set the types and shapes of the node's outputs, unless more is known of them already."""
+    if not node.is_new and all(output.is_static and output.dtype is not None for output in node.outputs):
+        return
     inputs = {tensor.name: tensor for tensor in node.inputs if tensor}
     if not all(tensor.dtype_code or tensor.container for tensor in inputs.values()) or any(node.subgraphs()):
         return

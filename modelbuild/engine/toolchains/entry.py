@@ -13,5 +13,7 @@ if __name__ == "__main__":
         answer = {"reply": runpy.run_path(str(script))["main"](json.loads(request.read_bytes()))}
     except Exception as error:
         traceback.print_exc()
-        answer = {"error": str(error) or type(error).__name__}
+        # The text of a KeyError is only the key.
+        is_bare = isinstance(error, LookupError) or not str(error)
+        answer = {"error": f"{type(error).__name__}: {error}".rstrip(": ") if is_bare else str(error)}
     reply.write_text(json.dumps(answer), encoding="utf-8")

@@ -11,6 +11,7 @@ from modelbuild.graph.rewriter import Results, Rewriter, rewrite
 
 SINE = (6.28318516, -41.34165503, 81.60100407, -76.54978229, 39.53670607)
 """Coefficients of t, t^3, ... in sin(2 pi t), to within 1e-8 for |t| <= 1/4."""
+SHORT_PI = 3.140625
 ARCTANGENT = (
     0.999999336,
     -0.333298608,
@@ -27,11 +28,14 @@ ARCTANGENT = (
 @rewrite("Cos", "Sin", "Tan", any_shape=True)
 def sine(node: Node, b: Rewriter) -> Results:
     """Sin, Cos and Tan become a polynomial, on an angle that is folded into a quarter turn either way."""
-    turns = node.inputs[0] * (1 / math.tau)
-    if node.op == "Cos":
-        return _cosine(b, turns)
-    sine = _cosine(b, turns - 0.25)
-    return sine if node.op == "Sin" else sine / _cosine(b, turns)
+    x = node.inputs[0]
+    if node.op != "Tan":
+        turns = x * (1 / math.tau)
+        return _cosine(b, turns if node.op == "Cos" else turns - 0.25)
+    # The way to the nearest pole. Pi is taken in two parts, of which FP16 holds the first exactly.
+    poles = b.op("Floor", x * (1 / math.pi)) + 0.5
+    turns = (poles * SHORT_PI - x + poles * (math.pi - SHORT_PI)) * (1 / math.tau)
+    return _odd_polynomial(0.25 - b.op("Abs", turns), SINE) / _odd_polynomial(turns, SINE)
 
 
 def _cosine(b: Rewriter, turns: Tensor) -> Tensor:

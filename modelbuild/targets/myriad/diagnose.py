@@ -22,6 +22,7 @@ from modelbuild.targets.myriad.origin import Origins, label
 ON_THE_HOST = "Replace it (`replace`), or end the network before it (`extract`) and do the rest on the host."
 UNSUPPORTED = "the Myriad X has no such operator"
 UNKNOWN = "OpenVINO 2021.4 does not know this operator"
+VARYING = "a shape here depends on the data, and the compiler must know it beforehand"
 CAUSES = (
     (r"unsupported layer type", UNSUPPORTED, ON_THE_HOST),
     (
@@ -61,8 +62,13 @@ CAUSES = (
         "Change its `mode` with `set_attribute`.",
     ),
     (
-        r"[Dd]ynamic (dim|shape|output|rank)|is_static",
-        "a shape here depends on the data, and the compiler must know it beforehand",
+        r"zero dimension",
+        "a tensor here is empty, and OpenVINO 2021.4 takes none that is",
+        "Give the input a size above 0 with `set_shapes`, or take the node out with `replace`.",
+    ),
+    (
+        r"[Dd]ynamic (dim|shape|output|rank|node)|is_static|Not all output shapes were inferred",
+        VARYING,
         "Fix the size with `set_shapes`, or end the network before it (`extract`).",
     ),
     (
@@ -118,7 +124,8 @@ def report(job: Job, headline: str, found: Iterable[Finding], cause: str) -> Rej
     for node, error in found:
         source = node and origins.of(node)
         name = label(source) if source else "at a node that the tool does not name"
-        groups[source.op_type if source else "", explain(error)][name] = None
+        reason = explain(error)
+        groups[source.op_type if source and reason[0] != VARYING else "", reason][name] = None
     lines = [f"{headline}:"]
     lines += [
         f"- {listed(names, 3)}: {why}. {advice}".rstrip() for (_, (why, advice)), names in groups.items()
@@ -139,7 +146,7 @@ def explain(error: str) -> tuple[str, str]:
     words = re.split(WRAPPERS, error)[-1]
     words = re.sub(FILLER, "", words, flags=re.DOTALL)
     words = re.sub(r"(?<![\w<])/(?:[^\s/]+/){3,}\S*| at 0x\w+", "", words)
-    return f"the tool says: {' '.join(words.split())[:300].rstrip('.')}", ""
+    return f"the tool says: {' '.join(words.split())[:300].rstrip('.')}", ON_THE_HOST
 
 
 def named_in(error: str, job: Job) -> onnx.NodeProto | None:

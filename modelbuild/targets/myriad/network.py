@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from modelbuild.api.errors import BuildError
-from modelbuild.api.lazy import onnx
+from modelbuild.api.lazy import np, onnx
 from modelbuild.api.port import Port
 from modelbuild.check.verify.compare import computes_in_fp16
 from modelbuild.graph import files, interface, walk
+from modelbuild.graph.varying import varying
 
 TOOLCHAIN = "openvino2021"
 PRECISIONS = {"uint8": "U8", "int32": "I32", "float16": "FP16", "float32": "FP32"}
@@ -56,7 +57,7 @@ def prepare(folder: Path, scratch: Path, feeds: Feeds) -> Network:
     """The model in `folder`, or a copy in `scratch` if the blob would otherwise get another interface.
 
     1. The importer names an output after its node, and numbers those of a node that has several.
-       Such an output gets a node of its own, and so does one that is a copy of another port.
+       Such an output gets a node of its own, and so does one that is a copy of another port, or a constant.
     2. DepthAI finds an image's width and height by the input's storage order. So an NHWC image is
        declared as NCHW and stored as NHWC, in front of a Transpose which the compiler cancels.
     """
@@ -100,7 +101,33 @@ def _separate_outputs(model: onnx.ModelProto) -> bool:
     ]
     for name in shared:
         model.graph.node.append(onnx.helper.make_node("Identity", [_move(model, name)], [name]))
-    return _separate_twins(model) or bool(shared)
+    return any([_tie_constants(model), _separate_twins(model), shared])
+
+
+def _tie_constants(model: onnx.ModelProto) -> bool:
+    """The tools drop a constant output, such as a detector's anchors. So it gains x < x, which is 0."""
+    live, nodes = varying(model), model.graph.node
+    made = {name for node in nodes for name in node.output}
+    constant = [y for y in model.graph.output if y.name in made and y.name not in live]
+    for output in constant:
+        name, make, dtype = output.name, onnx.helper.make_node, output.type.tensor_type.elem_type
+        parts = ("float", "row", "place", "first", "less", "zero")
+        real, row, place, first, less, zero = (f"{name}/{part}" for part in parts)
+        origin = onnx.numpy_helper.from_array(np.zeros(1 if Port.of(output).shape else (), np.int64))
+        moved = _move(model, name)
+        nodes.extend(
+            [
+                make("Cast", [interface.inputs(model)[0].name], [real], to=onnx.TensorProto.FLOAT),
+                make("Constant", [], [f"{row}/shape"], value=onnx.numpy_helper.from_array(np.array([-1]))),
+                make("Reshape", [real, f"{row}/shape"], [row]),
+                make("Constant", [], [place], value=origin),
+                make("Gather", [row, place], [first]),
+                make("Less", [first, first], [less]),
+                make("Cast", [less], [zero], to=dtype),
+                make("Add", [moved, zero], [name]),
+            ]
+        )
+    return bool(constant)
 
 
 def _separate_twins(model: onnx.ModelProto) -> bool:

@@ -95,5 +95,6 @@ def _rejection(job: Job, error: ToolError) -> Rejection:
         return Rejection(f"{error}\n{REDUCE}", type(error).__name__)
     logged = re.findall(r"^\[ ERROR \] +(\S.*)", error.log.split("Traceback")[0], re.MULTILINE)
     text = " ".join([*logged, str(error)])
-    found = [(diagnose.named_in(text, job), text)]
-    return diagnose.report(job, "Model Optimizer rejects the network", found, diagnose.explain(text)[0])
+    node, text = diagnose.named_in(text, job), re.sub(r'It was at the node ".*?"\. ', "", text)
+    cause = diagnose.explain(text)[0]
+    return diagnose.report(job, "Model Optimizer rejects the network", [(node, text)], cause)

@@ -5,6 +5,7 @@ the same two stages: the conversion, then the runtime's own transformations.
 """
 
 import os
+import traceback
 from typing import Any
 
 from openvino.inference_engine import IECore
@@ -30,10 +31,28 @@ def main(request: dict[str, Any]) -> dict[str, Any]:
     stages.find_ie_version = lambda silent: False
     stages.get_simplified_ie_version = lambda env: ""
     init_logger("ERROR", True)
-    stages.emit_ir(stages.prepare_ir(arguments), arguments)
+    try:
+        stages.emit_ir(stages.prepare_ir(arguments), arguments)
+    except Exception as error:
+        for name in _nodes_in_hand(error):
+            print(f'[ ERROR ]  It was at the node "{name}".', flush=True)
+        raise
 
     network = IECore().read_network("raw/model.xml")
     ApplyMOCTransformations(network, False)
     network.serialize(request["stem"] + ".xml", request["stem"] + ".bin")
     append_ir_info(request["stem"], get_meta_info(arguments))
     return {}
+
+
+def _nodes_in_hand(error: Any) -> list[str]:
+    """Most of its errors name no node. The variables of the code that raised one do, innermost first."""
+    from mo.graph.graph import Node
+
+    frames = []
+    while error:
+        frames += [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+        error = error.__cause__
+    held = (value for frame in reversed(frames) for value in frame.f_locals.values())
+    nodes = (value for value in held if isinstance(value, Node) and value.id in value.graph)
+    return [node.soft_get("name", node.id) for node in nodes][:3]
