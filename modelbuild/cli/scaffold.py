@@ -70,6 +70,9 @@ def add_example(root: Path, name: str) -> None:
             write_new(target, f"# yaml-language-server: $schema=../{SCHEMA_FILE}\n{text}")
             settings = re.sub(r"(^|\s)#.*", "", text)
             named = [folder / word for word in re.findall(r"[\w/]+\.\w+", settings)]
+            named += [
+                path for word in re.findall(r"\[(\w+/)\]", settings) for path in folder.glob(f"{word}*")
+            ]
             named += [known[word] for word in re.findall(r"recipe: *(\w+)", settings)]
             pending += [path for path in named if path.is_file() and path not in seen]
         elif not target.exists():

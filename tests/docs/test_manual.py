@@ -63,7 +63,10 @@ def flags(words):
     return {word.partition("=")[0] for word in words if re.match(r"--?[a-z]", word)}
 
 
-@each_page
+# The recipe in plugins.md needs its plugin, and is built by that plugin's test.
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page.name != "plugins.md"], ids=lambda page: page.name
+)
 def test_each_yaml_block_is_a_recipe_or_sections_of_one(page, project, monkeypatch):
     monkeypatch.chdir(project.root)
     for shipped in REPOSITORY.glob("recipes/*.yaml"):

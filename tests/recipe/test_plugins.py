@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -72,6 +73,15 @@ class Wrong(ExampleTarget):
     def artifact(self, upstream):
         return Artifact(Halving, "model.example")
 
+class Tooled(ExampleTarget):
+    """Calls a script in its own toolchain."""
+    def steps(self, upstream):
+        return [Step("tooled", greeted, (), {"level": 1}, {"model": upstream.model}, toolchains=("own",))]
+
+def greeted(job):
+    compress(job)
+    return Result(invoke("own", "greet", {}, job)["said"])
+
 class Copied(Source):
     """A source."""
     file: Location
@@ -89,6 +99,7 @@ example = modelbuild_example:ExampleTarget
 folder = more:Folder
 numbers = more:Numbers
 wrong = more:Wrong
+tooled = more:Tooled
 broken = no_such_module:Target
 
 [modelbuild.sources]
@@ -199,6 +210,29 @@ def test_no_target_can_skip_the_check_and_a_broken_plugin_stops_only_its_users(p
     assert set(project.artifacts()) == {
         f"onnx/{file}" for file in ("onnx.onnx", "manifest.json", "report.html")
     }
+
+
+@pytest.mark.slow
+def test_a_plugin_brings_its_own_toolchain(project, plugins, site, tmp_path):
+    """Its environment is this Python, put where the toolchain would be installed."""
+    folder = site / "modelbuild_example/toolchain"
+    folder.mkdir()
+    (folder / "toolchain.toml").write_text(
+        'name = "own"\npurpose = "Ours"\ntools = []\nconda = []\npypi = []'
+    )
+    (folder / "linux-64.json").write_text('{"conda": {}, "pypi": {}}')
+    (folder / "greet.py").write_text("def main(request):\n    return {'said': 'first'}\n")
+    project.env["MODELBUILD_TOOLCHAINS"] = str(tmp_path / "toolchains")
+    find = "from modelbuild.engine.toolchains.catalog import Toolchain; print(Toolchain('own').prefix)"
+    prefix = Path(project.run("python", "-c", find).ok().out.strip())
+    (prefix / "bin").mkdir(parents=True)
+    (prefix / "bin/python").symlink_to(sys.executable)
+    (prefix / "modelbuild-installed").write_text(str(prefix))
+
+    project.write("recipes/net.yaml", "source: {onnx: net.onnx}\ntargets: {tooled: }")
+    assert "first, verified" in project.build().ok().out
+    (folder / "greet.py").write_text("def main(request):\n    return {'said': 'second'}\n")
+    assert "second, verified" in project.build().ok().out
 
 
 def test_a_recipe_imports_only_the_plugins_that_it_names():
