@@ -62,6 +62,26 @@ def norm_operator(g: Graph) -> str:
     return g.op("MeanVarianceNormalization", x, axes=g.pick([0, 2], [*range(2, len(shape))]))
 
 
+def residual(g: Graph) -> str:
+    """A result of the convolution engine, which lies on the chip, with two readers."""
+    channels, side = g.pick(8, 12, 16), g.pick(7, 8, 16, 24)
+    shape = [1, channels, side, side]
+    x = g.op("Conv", g.input([1, 3, side, side]), g.weights(channels, 3, 1, 1))
+    x = g.op("Relu", x) if g.upto(0, 1) else x
+    lines = g.pick(1, 2, channels)
+    y = g.op("Reshape", x, [1, lines, -1])
+    match g.pick("norm", "norm", "Softmax", "gram", "Sigmoid", "ReduceMax"):
+        case "norm":
+            y = g.op("InstanceNormalization", y, g.weights(lines), g.weights(lines))
+        case "gram":
+            y = g.op("MatMul", g.op("Sigmoid", g.op("MatMul", y, g.op("Transpose", y, perm=[0, 2, 1]))), y)
+        case "ReduceMax":
+            y = g.op("Sub", y, g.op("ReduceMax", y, axes=[2]))
+        case op:
+            y = g.op(op, y, axis=2 if op == "Softmax" else None)
+    return g.op("Conv", g.op("Add", x, g.op("Reshape", y, shape)), g.weights(8, channels, 1, 1))
+
+
 def activation(g: Graph) -> str:
     shape = g.shape()
     x = g.input(shape)
@@ -158,4 +178,4 @@ def product(g: Graph) -> str:
     return g.op("MatMul", g.input([*batch, rows, inner]), second)
 
 
-FAMILIES = (layer_norm, unit_norm, norm_operator, activation, gate, elementwise, reduction, product)
+FAMILIES = (layer_norm, unit_norm, norm_operator, residual, activation, gate, elementwise, reduction, product)

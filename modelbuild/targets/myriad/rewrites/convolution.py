@@ -1,4 +1,4 @@
-"""Convolutions that the compiler gets wrong."""
+"""Convolutions that the compiler gets wrong, and their results."""
 
 from __future__ import annotations
 
@@ -9,6 +9,9 @@ from modelbuild.targets.myriad.rounding import SMALLEST
 
 LARGEST_KERNEL = 15
 """Of the convolution engine."""
+ON_ENGINE = ("AveragePool", "Concat", "Conv", "ConvTranspose", "MaxPool")
+MERGED_ON_ENGINE = ("Add", "BatchNormalization", "Clip", "LeakyRelu", "Mul", "Relu")
+"""Each with constants alone as its other inputs."""
 PREPROCESSING = ("Cast", "Gather", "Pad", "Resize", "Slice", "Sub", "Transpose")
 BYTE = 256.0
 NOTABLE_LOSS = 2.0**-10
@@ -79,3 +82,27 @@ def _spread(b: Rewriter, x: Tensor, strides: list[int]) -> Tensor:
     mask = np.zeros(repeated.shape[2:])
     mask[:: strides[0], :: strides[1]] = 1
     return repeated * mask
+
+
+@rewrite("Reshape")
+def off_chip(node: Node, b: Rewriter) -> Results:
+    """A result of the convolution engine with several readers is copied before it is reshaped for a product.
+
+    It lies in the on-chip memory, which a MatMul, a ReduceMax or a norm needs for itself. Behind a Reshape,
+    the compiler fails to move it.
+    """
+    x = node.inputs[0]
+    is_needed = any(reader.op in ("MatMul", "ReduceMax") for reader in node.outputs[0].outputs)
+    if not is_needed or engine_result(x) is not x or sum(bool(reader.outputs) for reader in x.outputs) < 2:
+        return None
+    return b.like(node, b.op("Max", x, x), node.inputs[1])
+
+
+def engine_result(x: Tensor) -> Tensor | None:
+    """`x` before any Reshape, if the convolution engine may have written that."""
+    while reshape := x.producer("Reshape"):
+        x = reshape.inputs[0]
+    result = x
+    while (step := result.producer(*MERGED_ON_ENGINE)) and all(k.is_constant for k in step.inputs[1:] if k):
+        result = step.inputs[0]
+    return x if result.producer(*ON_ENGINE) else None

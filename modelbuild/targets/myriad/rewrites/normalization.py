@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from modelbuild.api.lazy import np
 from modelbuild.graph.nodes import Node, Tensor
 from modelbuild.graph.rewriter import Results, Rewriter, rewrite
+from modelbuild.targets.myriad.rewrites.convolution import engine_result
 
 NEGLIGIBLE = 1e-11
 """An epsilon up to here changes only results that come from values below FP16's range."""
@@ -55,7 +56,21 @@ def _is_last_axis(norm: _Norm) -> bool:
     return norm.axes == [len(shape) - 1] and (len(shape) == 3 or (len(shape) == 4 and shape[0] == 1))
 
 
+def _off_chip(b: Rewriter, norm: _Norm) -> _Norm:
+    """The same norm of twice the values, if it would read a reshaped result of the convolution engine.
+
+    See `off_chip`. If that result has no other reader, the factor merges into the weights.
+    """
+    source = engine_result(norm.x)
+    if source is None or (source is norm.x and _is_last_axis(norm)):
+        return norm
+    epsilon = norm.epsilon * (4 if norm.is_inside_root else 2)
+    return replace(norm, x=b.reshape(source * 2, norm.x.shape), epsilon=epsilon)
+
+
 def _emit(b: Rewriter, norm: _Norm) -> Tensor:
+    if norm.axes[-1] == norm.x.rank - 1:
+        norm = _off_chip(b, norm)
     perm = [axis for axis in range(len(norm.x.shape)) if axis not in norm.axes] + norm.axes
     moved = x = b.transpose(norm.x, perm)
     if not _is_last_axis(norm):

@@ -13,6 +13,7 @@ pytestmark = pytest.mark.slow
 
 NEEDS = {
     "average_same_excluded": "average_pool",
+    "poolformer_block": "average_pool",
     "average_padded_after": "average_pool",
     "factors_of_lower_rank": "full_rank",
     "zeros_before_max_pool": "separate_pad",
