@@ -16,7 +16,7 @@ SHAPES = {"shape", "shapeof", "size"}
 COPIES = {"cast", "convert", "identity", "transpose", "quantize", "dequantize", "quantizelinear"}
 COPIES |= {"dequantizelinear", "fakequant", "fakequantize"}
 COPIES |= {"reshape", "flatten", "squeeze", "unsqueeze", "expanddims"}
-MOVES = COPIES | {"pad", "padv2"}
+MOVES = COPIES | {"pad", "padv2", "view"}
 SCALINGS = {"mul", "multiply", "div", "divide", "realdiv", "batchnormalization", "batchnorminference"}
 SCALINGS |= {"fusedbatchnorm", "fusedbatchnormv3"}
 

@@ -10,6 +10,7 @@ import click
 from modelbuild.api.errors import BuildError, closest, listed
 from modelbuild.check.reduce import search, trial
 from modelbuild.check.verify import samples
+from modelbuild.cli import subject
 from modelbuild.cli.builds import results
 from modelbuild.engine.build.settings import Settings
 from modelbuild.graph import files
@@ -26,7 +27,12 @@ from modelbuild.graph import files
 )
 @click.option("--target", help="The target to reduce for. By default, the first that fails.")
 def command(name: str, output: Path, target: str | None) -> None:
-    """Shrink the graph of the recipe NAME to the few nodes on which a target still fails in the same way."""
+    """Shrink the graph of the recipe NAME to the few nodes on which a target still fails in the same way.
+
+    NAME may be an artifact with its manifest beside it, which then names the recipe and the target.
+    """
+    if Path(name).suffix not in (".yaml", ".yml") and Path(name).is_file():
+        name, target = _maker(Path(name))
     if not output.absolute().parent.is_dir():
         raise BuildError(f"there is no folder {output.parent} to write to.")
     with tempfile.TemporaryDirectory() as scratch:
@@ -40,6 +46,16 @@ def command(name: str, output: Path, target: str | None) -> None:
     counts = Counter(node.op_type for node in reduced.model.graph.node)
     nodes = listed(f"{count} {op}" for op, count in counts.items())
     click.echo(f"Wrote {output}: {nodes}.\nOn it, {reduced.failure.step} fails: {reduced.failure.message}")
+
+
+def _maker(file: Path) -> tuple[str, str]:
+    manifest, target = subject.published(file)
+    if not manifest or not target:
+        raise BuildError(
+            f"no manifest beside {file.name} names its recipe, and `reduce` needs the graph that it was "
+            "compiled from. Name the recipe, or compare the file with its model by `modelbuild diff`."
+        )
+    return manifest["name"], target
 
 
 def _first_reduced(name: str, target: str | None, folder: Path) -> search.Reduced | None:

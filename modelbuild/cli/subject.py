@@ -64,7 +64,7 @@ def runnable(subject: str, target: str | None) -> Runnable:
     elif target:
         raise BuildError(f"--target is for a recipe, and {subject} is a file.")
     else:
-        return Runnable(open_model(path), *_published(path))
+        return Runnable(open_model(path), *published(path))
     targets = manifest.get("targets", {})
     if not targets or (target and target not in targets):
         raise BuildError(f"{name} has no target {target or 'to run'}. {closest(target or '', targets)}")
@@ -74,7 +74,7 @@ def runnable(subject: str, target: str | None) -> Runnable:
     return Runnable(model, manifest, target, is_recipe=bool(plan))
 
 
-def _published(path: Path) -> tuple[dict[str, Any] | None, str | None]:
+def published(path: Path) -> tuple[dict[str, Any] | None, str | None]:
     """The manifest beside a file, and its target, if the file is the very one that it describes."""
     from modelbuild.engine.store.digests import of_file
 

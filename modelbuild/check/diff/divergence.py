@@ -21,12 +21,21 @@ def first(alignment: Alignment, weights: dict[Tensor, list[Match]]) -> Tensor | 
     lost = _lost(alignment)
     for tensor in alignment.b.activations:
         # Padding that a converter put before a layer is lost with that layer, but is not to blame.
-        computes = tensor.kind not in MOVES and tensor.data.size > 0
+        computes = tensor.kind not in MOVES and tensor.data.size > 0 and not _is_tile(tensor, alignment)
         if tensor in lost and (computes or tensor in alignment.nearest or not tensor.readers):
             return tensor
         if _has_other_weights(tensor, alignment, weights):
             return tensor
     return None
+
+
+def _is_tile(tensor: Tensor, alignment: Alignment) -> bool:
+    """Whether it is a piece of a layer that a compiler has cut up, and whose whole has a counterpart."""
+    return any(
+        reader in alignment.nearest if reader.kind == "join" else _is_tile(reader, alignment)
+        for reader in tensor.readers
+        if reader.kind == "join" or reader.kind in MOVES
+    )
 
 
 def _lost(alignment: Alignment) -> set[Tensor]:

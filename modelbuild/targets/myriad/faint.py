@@ -11,7 +11,6 @@ from modelbuild.api.lazy import np, onnx
 from modelbuild.check.verify.samples import Sample
 from modelbuild.graph import files, walk
 from modelbuild.graph.run import RunError, Session
-from modelbuild.graph.varying import varying
 
 CONTRASTS = {"a low-contrast input": 0.01, "a flat input": 0.0}
 """Of bytes, a hundredth leaves about three levels."""
@@ -24,10 +23,10 @@ def samples(folder: Path, sample: Sample) -> Iterator[tuple[str, Sample]]:
 
     Outputs that follow a choice, such as an ArgMax, are left out: on these inputs, all is a tie.
     """
-    smooth = sample.outputs.keys() - _after_choices(files.load_outline(folder / files.MODEL))
     images = [
         name for name, x in sample.inputs.items() if x.size > 1 and (x.dtype.kind == "f" or x.dtype == "u1")
     ]
+    smooth = sample.outputs.keys() - _after_choices(files.load_outline(folder / files.MODEL), images)
     if not smooth or not images:
         return
     with contextlib.suppress(RunError):
@@ -50,10 +49,12 @@ def _faded(values: np.ndarray, contrast: float) -> np.ndarray:
     return (faded if values.dtype.kind == "f" else np.rint(faded).clip(0, 255)).astype(values.dtype)
 
 
-def _after_choices(model: onnx.ModelProto) -> set[str]:
-    live, reached = varying(model), set[str]()
+def _after_choices(model: onnx.ModelProto, inputs: list[str]) -> set[str]:
+    """The tensors that depend on a choice among values that come from `inputs`."""
+    faded, chosen = set(inputs), set[str]()
     for node in model.graph.node:
-        chooses = node.op_type in _CHOICES and not live.isdisjoint(node.output)
-        if chooses or not reached.isdisjoint(walk.reads(node)):
-            reached.update(node.output)
-    return reached
+        if node.op_type not in ("Shape", "Size") and not faded.isdisjoint(reads := walk.reads(node)):
+            faded.update(node.output)
+            if node.op_type in _CHOICES or not chosen.isdisjoint(reads):
+                chosen.update(node.output)
+    return chosen

@@ -28,7 +28,7 @@ MOST_BYTES = 2**30
 
 
 class BlobModel(Model):
-    suffixes = (".blob", ".superblob", ".rvc2.tar.xz")
+    suffixes = (".blob", ".superblob", ".tar.xz")
     runtime = "modelbuild's emulator"
     verified = "emulated"
     keeps_rank = False

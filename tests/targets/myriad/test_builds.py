@@ -100,3 +100,13 @@ def test_detr_finds_the_astronaut_in_the_2021_ir(project, shared):
     assert person.max() > 0.98
     np.testing.assert_allclose(results["boxes"][0, person.argmax()], [0.37, 0.52, 0.69, 0.95], atol=0.02)
     assert depthai.OpenVINO.Blob(project.artifact("detr_myriad", "detr_myriad.blob")).numShaves == 6
+
+
+@pytest.mark.slow
+def test_reduce_finds_an_artifacts_recipe_by_its_manifest(project):
+    project.onnx("recipes/net.onnx", NET)
+    project.write("recipes/net.yaml", "source: {onnx: net.onnx}\ntargets: {myriad: {archive: true}}")
+    project.build("net").ok()
+    project.edit("recipes/net.yaml", "archive: true", "archive: true, legalize: false")
+    assert "1 Abs" in project.cli("reduce", "artifacts/net/net.rvc2.tar.xz", "-o", "small.onnx").ok().out
+    project.cli("reduce", "small.onnx", "-o", "smaller.onnx").fails("no manifest beside small.onnx")

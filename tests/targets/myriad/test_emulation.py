@@ -13,7 +13,7 @@ from modelbuild.check.reduce import search, trial
 from modelbuild.check.verify.compare import Mismatch
 from modelbuild.cli import inspect
 from modelbuild.graph.model import OnnxModel
-from modelbuild.targets.myriad import compiler, superblob, verify
+from modelbuild.targets.myriad import compiler, faint, superblob, verify
 from modelbuild.targets.myriad.emulator.call import DEFINITIONS
 
 RAW = {"legalize": False}
@@ -60,6 +60,17 @@ def test_a_wrong_epsilon_shows_only_on_a_faint_input(myriad):
         e = Add(v, eps)  r = Sqrt(e)  [divide] y = Div(d, r) }"""
     with pytest.raises(Mismatch, match=r'(?s)on a low-contrast input.*Div "divide"'):
         myriad(graph, RAW).run("myriad-verify")
+
+
+def test_faint_inputs_leave_out_only_what_follows_a_choice_among_their_values(myriad):
+    plan = myriad(
+        """g (float[1,8] x, int64[1,8] ids) => (float[1,8] masked, int64[1,1] best) <int64 pad = {0}> {
+        is_pad = Equal(ids, pad)  mask = Cast<to=1>(is_pad)  masked = Sub(x, mask)
+        best = ArgMax<axis=1>(masked) }"""
+    )
+    low, flat = dict(faint.samples(plan.root / trial.MODEL.step, plan.samples[0])).values()
+    assert list(low.outputs) == list(flat.outputs) == ["masked"]
+    assert np.ptp(flat.inputs["x"]) == 0 < np.ptp(low.inputs["x"]) < 0.1
 
 
 @pytest.mark.slow
@@ -160,6 +171,16 @@ def test_diff_pairs_stages_with_nodes_and_finds_the_wrong_one(right, wrong):
     assert [pair["a"] for pair in record["pairs"]][-4:] == ["r", "p", "s", "y"]
     divergence = compared(wrong)["divergence"]
     assert (divergence["a"], divergence["op"]) == ("p", "HwAvgPool")
+
+
+@pytest.mark.slow
+def test_diff_names_a_layer_that_is_cut_into_tiles_by_its_node(myriad):
+    graph = "g (float[1,16,120,160] x) => (float[1,16,118,158] y) { c = Conv(x, w)  y = Sigmoid(c) }"
+    kernel = np.random.default_rng(0).normal(0, 0.1, (16, 16, 3, 3))
+    blob = open_model(myriad(graph, RAW, weights={"w": kernel}).file("myriad", "model.blob"))
+    assert [node.op for node in blob.describe().nodes].count("HwConv") > 1
+    other = myriad(graph, RAW, weights={"w": kernel * 1.05}).model
+    assert comparison.compare(OnnxModel(other), blob)["divergence"]["a"] == "c"
 
 
 def test_inspect_lists_the_stages(right):

@@ -1,5 +1,6 @@
 """A buffer: where a tensor lies, and how it is laid out. Every tuple has the outermost dimension first."""
 
+import functools
 import math
 from enum import IntEnum
 from typing import NamedTuple
@@ -48,8 +49,7 @@ class Buffer(NamedTuple):
     @property
     def planar_axes(self) -> tuple[int, ...]:
         """The transposition from the stored order to the model's own, such as NHWC to NCHW."""
-        labels = [N, C, D, H, W] if sorted(self.order) == [W, H, C, N, D] else sorted(self.order)[::-1]
-        return tuple(map(self.order.index, labels))
+        return _planar_axes(self.order)
 
     def end(self, shape: tuple[int, ...]) -> int:
         """The offset of the first byte after a tensor of this shape."""
@@ -58,3 +58,9 @@ class Buffer(NamedTuple):
         last = sum((size - 1) * stride for size, stride in zip(shape, self.strides, strict=True))
         # The second term bounds what a tensor whose elements overlap would cost to copy.
         return self.offset + max(last + ITEM_BYTES[self.dtype], math.prod(shape) * ITEM_BYTES[self.dtype])
+
+
+@functools.lru_cache
+def _planar_axes(order: tuple[int, ...]) -> tuple[int, ...]:
+    labels = [N, C, D, H, W] if sorted(order) == [W, H, C, N, D] else sorted(order)[::-1]
+    return tuple(map(order.index, labels))

@@ -139,13 +139,8 @@ class _Recorder:
         if len(found) == 1 and found[0][0] == buffer:
             return found[0][1]
         data, sources = _values(buffer, memory), [tensor for _, tensor in found]
-        op = (
-            "Concat"
-            if len(found) > 1
-            else "Reshape"
-            if found and sources[0].data.size == data.size
-            else "Slice"
-        )
+        is_whole = len(found) == 1 and sources[0].data.size == data.size
+        op = "Reshape" if is_whole else "Join" if len(found) > 1 else "View"
         self.tensors.append(Tensor(f"{self._stage_name}.input{at}", op, data, sources))
         return self.tensors[-1]
 

@@ -81,7 +81,8 @@ def scale_shift(call: Call) -> None:
 
 @stage("Power", "hh", "fff")
 def power(call: Call, shift: float, factor: float, exponent: float) -> None:
-    base = call.planar(0) * factor + shift
+    base = call.planar(0) if factor == 1 else call.planar(0) * factor
+    base = base + shift if shift else base
     call.write_planar(1, base if exponent == 1 else base**exponent)
 
 
