@@ -22,8 +22,24 @@ def with_feed(sections: Sections, feed: Feed, key: Key) -> Sections:
         data = _with_model_side(sections[name])
         if feed.color and "color" not in data["model"]:
             raise BuildError(f"say which colours the network takes, in `preprocess.{name}.model.color`.", key)
-        changed[name] = Preprocess.model_validate(data | {"feed": data["feed"] | feed.plain()})
+        sent, span = data["feed"] | feed.plain(), feed.range
+        if not span and (feed.dtype == "uint8" or feed.color in FRAMES):
+            sent.pop("range", None)
+            span = None if sent.get("color") == "RAW16" else [0, 255]
+        elif span and not feed.dtype and sent.get("dtype") == "uint8":
+            sent["dtype"] = "float32"
+        changed[name] = Preprocess.model_validate(data | {"feed": sent} | _rescaled(sections[name], span))
     return {**sections, **changed}
+
+
+def _rescaled(section: Preprocess, new: list[float] | None) -> dict[str, Any]:
+    """The `divide` and `mean` that give the network the same values from a feed of the range `new`."""
+    old = section.feed_range
+    if not old or not new or old == tuple(new):
+        return {}
+    divide = section.divide * (new[1] - new[0]) / (old[1] - old[0])
+    shift = new[0] / divide - old[0] / section.divide
+    return {"divide": divide, "mean": [mean + shift for mean in section.mean]}
 
 
 def without_uint16(sections: Sections, key: Key) -> Sections:

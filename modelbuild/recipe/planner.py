@@ -105,7 +105,7 @@ class _Planner:
         origin = "calibration" if self._calibration and not self._given else "verify"
         given = self._given or self._calibration
         expected = reference.reference_step(plain, network, self._test_data, given, origin, verify.sizes)
-        verified_on = self._add(self._completed(expected), prefix)
+        verified_on = self._add(self._reading(expected, sections), prefix)
         calibration = reference.calibration_step(plain, network, self._calibration, verified_on)
         return Upstream(
             self._name,
@@ -113,7 +113,7 @@ class _Planner:
             verified_on,
             {name: reference.feed_of(section) for name, section in plain.items()},
             verify.tolerance,
-            self._add(self._completed(calibration), prefix) if self._calibration else None,
+            self._add(self._reading(calibration, sections), prefix) if self._calibration else None,
             task=TASK if self._recipe.has_task else None,
         )
 
@@ -126,6 +126,13 @@ class _Planner:
         )
         plain = {name: section.plain() for name, section in sections.items()}
         return self._add(self._completed(preprocess.step(plain, network, asks_opset)), prefix, GRAPH)
+
+    def _reading(self, step: Step, sections: Sections) -> Step:
+        """A step that reads samples for the feed of `sections`."""
+        if sections != self.sections:
+            own = {name: section.plain() for name, section in self.sections.items()}
+            step = replace(step, options={**step.options, reference.ARRAYS: own})
+        return self._completed(step)
 
     def _completed(self, step: Step) -> Step:
         return self._image.completed(step, self.exported.step) if self._image else step

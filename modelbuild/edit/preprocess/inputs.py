@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from modelbuild.api.errors import BuildError
+from modelbuild.api.lazy import np
 from modelbuild.api.port import Port
 from modelbuild.api.step import Input, Job, Step
 from modelbuild.check.verify import files as sample_files
-from modelbuild.check.verify import seeded
+from modelbuild.check.verify import frames, seeded
 from modelbuild.check.verify.samples import Runner, Sample, Tensors, digest
 from modelbuild.edit.preprocess import plain
 from modelbuild.edit.preprocess.options import Preprocess
@@ -134,6 +135,23 @@ def _that_run(run: Runner, inputs: Sequence[Tensors]) -> list[Sample]:
 def bare(sent: Tensors, found: Mapping[str, Pipeline]) -> Tensors:
     """What the network gets when the application sends this."""
     return {name: plain.apply(found[name], x) if name in found else x for name, x in sent.items()}
+
+
+def resent(value: np.ndarray, old: Pipeline, new: Pipeline) -> np.ndarray:
+    """What one feed sends, as another feed of the same input would send it."""
+    if old.options.feed == new.options.feed:
+        return value
+    feed: dict[str, Any] = {"color": old.frame}
+    if new.options.feed.size:
+        dims = dict(
+            zip(old.feed.layout, old.feed.port.shape or () if old.frame else value.shape, strict=True)
+        )
+        feed["size"] = {"height": dims["H"], "width": dims["W"]}
+    gain = new.options.divide / old.options.divide
+    before, after = ((each.options.feed_range or (0,))[0] for each in (old, new))
+    steps = {"feed": feed, "model": {"color": "RGB"}, "divide": 1 / gain, "mean": before * gain - after}
+    image = plain.apply(Pipeline(old.feed, new.feed, Preprocess.model_validate(steps)), value)
+    return frames.packed(image, new.sent, {"color": new.frame, "layout": new.feed.layout})
 
 
 def read(path: Path, ports: Sequence[Port], found: Mapping[str, Pipeline], may_guess: bool = True) -> Tensors:

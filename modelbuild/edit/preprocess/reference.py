@@ -19,7 +19,7 @@ from modelbuild.check.verify import files as sample_files
 from modelbuild.check.verify import samples, seeded
 from modelbuild.check.verify.coverage import Coverage
 from modelbuild.check.verify.samples import Runner, Sample, Tensors
-from modelbuild.edit.preprocess.inputs import bare, read
+from modelbuild.edit.preprocess.inputs import bare, read, resent
 from modelbuild.edit.preprocess.pipeline import Pipeline, feed_ports, pipelines
 from modelbuild.graph import files, interface
 from modelbuild.graph.run import RunError, Session
@@ -27,6 +27,8 @@ from modelbuild.graph.run import RunError, Session
 TOOLS = ("numpy", "onnx", "onnxruntime", "pillow")
 MOST_BORROWED = 8
 """How many calibration samples verify a recipe that names no others."""
+ARRAYS = "arrays"
+"""The option with the recipe's own sections, which its arrays are saved for, if a target's are others."""
 
 
 def reference_step(
@@ -84,10 +86,18 @@ def reference(job: Job) -> Result:
     ranges = {name: span for name, pipeline in found.items() if (span := pipeline.options.feed_range)}
     count = samples.save((replace(sample, outputs=run(sample.inputs)) for sample in inputs), job.out)
     if not count:
-        drawn = seeded.record(run, ports, job.options["sizes"], ranges)
-        count, origin = samples.save([*drawn, *_revealing(run, ports, drawn, ranges)], job.out), "from seeds"
+        count = samples.save(seeded_samples(run, ports, job.options["sizes"], ranges), job.out)
+        origin = "from seeds"
     summary = f"{count} sample{'s' * (count > 1)} {origin}"
     return Result(summary, warnings=_doubts(paths, ports, found), facts=facts)
+
+
+def seeded_samples(
+    run: Runner, ports: list[Port], sizes: dict[str, int], ranges: seeded.Ranges
+) -> list[Sample]:
+    """What verifies a recipe that has no samples."""
+    drawn = seeded.record(run, ports, sizes, ranges)
+    return [*drawn, *_revealing(run, ports, drawn, ranges)]
 
 
 def _revealing(run: Runner, ports: list[Port], known: list[Sample], ranges: seeded.Ranges) -> list[Sample]:
@@ -126,10 +136,17 @@ def _paths(job: Job) -> list[Path]:
 def _read(
     job: Job, paths: list[Path], ports: list[Port], found: dict[str, Pipeline], may_guess: bool = True
 ) -> Iterator[Sample]:
+    own = pipelines(job.options.get(ARRAYS, {}), ports)
     for done, path in enumerate(paths):
         job.progress(f"sample {done + 1} of {len(paths)}")
         try:
-            yield Sample(read(path, ports, found, may_guess))
+            if own and not sample_files.is_image(path):
+                values = read(path, ports, own)
+                yield Sample(
+                    {**values, **{name: resent(values[name], own[name], found[name]) for name in own}}
+                )
+            else:
+                yield Sample(read(path, ports, found, may_guess))
         except BuildError as error:
             raise BuildError(str(error), error.key or (job.options["section"], "samples")) from None
 
