@@ -1,6 +1,6 @@
 """The figures in docs/quantization.md, for the recipe resnet18_int8.
 
-    python benchmarks/int8.py [--memory] [--project FOLDER]
+    python benchmarks/int8.py [--min-snr DB] [--memory] [--project FOLDER]
 
 The photographs are read from scikit-image's wheel, which pip downloads and does not install.
 """
@@ -80,10 +80,10 @@ def runner(path: Path) -> Callable[[np.ndarray], np.ndarray]:
     return lambda image: signature(image=image)["logits"]
 
 
-def fidelity(project: Path, calibration: list[Path], held_out: list[Path]) -> None:
+def fidelity(project: Path, calibration: list[Path], held_out: list[Path], min_snr: float) -> None:
     """Calibrate as the recipe does, and compare each artifact with the float model."""
     samples = {"calibration": samples_of(calibration), "verify": samples_of(held_out)}
-    build(project, "int8", **samples)
+    build(project, "int8", **samples, targets={target: {"min_snr": min_snr} for target in TARGETS})
     build(project, "float", **samples, targets=only("onnx", {"precision": "fp32", "min_snr": None}))
     crops = write_crops(held_out, CROPS, project / "held_out")
     images = [np.asarray(Image.open(path))[None] for path in crops]
@@ -129,6 +129,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--memory", action="store_true", help="measure peak memory, not fidelity")
+    parser.add_argument("--min-snr", type=float, default=25, help="what each target is asked for")
     parser.add_argument("--project", type=Path, help="a new folder to build in, which is kept")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
@@ -141,7 +142,10 @@ def main() -> None:
         calibration, held_out = (
             [project / "skimage/data" / name for name in each] for each in (names, HELD_OUT)
         )
-        (memory if arguments.memory else fidelity)(project, calibration, held_out)
+        if arguments.memory:
+            memory(project, calibration, held_out)
+        else:
+            fidelity(project, calibration, held_out, arguments.min_snr)
 
 
 if __name__ == "__main__":

@@ -87,6 +87,17 @@ class OnnxModel(Model):
         return Trace(list(tensors.values()), [tensors[port.name] for port in self.outputs])
 
 
+class OptimizedOnnxModel(OnnxModel):
+    """Run as users run it. Only then does a quantized graph compute in integers."""
+
+    def run_with_defaults(self, inputs: Tensors) -> None:
+        self.run(inputs)
+
+    @cached_property
+    def _session(self) -> Session:
+        return Session(self._source, optimized=True)
+
+
 def _grids(graph: onnx.GraphProto, values: Mapping[str, np.ndarray]) -> dict[str, Grid]:
     """The quantization of each tensor that has one, which ONNX states where the tensor is read."""
     grids: dict[str, Grid] = {}

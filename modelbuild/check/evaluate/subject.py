@@ -7,7 +7,6 @@ import filecmp
 import pkgutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from modelbuild.api.errors import Unsupported
@@ -22,8 +21,7 @@ from modelbuild.check.tasks.predictor import Predictor
 from modelbuild.check.verify.samples import Runner
 from modelbuild.engine.project_code.session import project_code
 from modelbuild.graph import files
-from modelbuild.graph.model import OnnxModel
-from modelbuild.graph.run import Session
+from modelbuild.graph.model import OnnxModel, OptimizedOnnxModel
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -118,12 +116,6 @@ def blank() -> Image:
 def fast_runner(model: Model, outputs: Sequence[Port]) -> Runner:
     """As `runner`, given the graph's outputs. An ONNX file runs with the optimizations that users have on."""
     if type(model) is OnnxModel:
-        model = _Optimized(model.path)
+        model = OptimizedOnnxModel(model.path)
     static: dict[str, Any] = {port.name: port.shape for port in outputs if port.is_static}
     return runner(model, {name: np.broadcast_to(0, shape) for name, shape in static.items()})
-
-
-class _Optimized(OnnxModel):
-    @cached_property
-    def _session(self) -> Session:
-        return Session(self.path, optimized=True)

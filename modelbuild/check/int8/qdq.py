@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -11,12 +12,13 @@ from modelbuild.api.errors import BuildError
 from modelbuild.api.lazy import np, onnx
 from modelbuild.api.step import Job, Result, Step
 from modelbuild.api.target import Upstream
-from modelbuild.check.int8 import ranges, search
+from modelbuild.check.int8 import float_layers, ranges, search
+from modelbuild.check.int8.layers import Layer, front
 from modelbuild.check.int8.prepare import prepared
-from modelbuild.check.int8.search import Layer, Quantized
+from modelbuild.check.int8.search import Quantized
 from modelbuild.graph import files, interface, shapes, tidy, walk
 from modelbuild.graph.edit import Editor, constant
-from modelbuild.graph.model import OnnxModel
+from modelbuild.graph.model import OnnxModel, OptimizedOnnxModel
 from modelbuild.graph.run import Session
 
 HEAVY = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
@@ -36,28 +38,53 @@ def run(job: Job) -> Result:
     values = (*model.graph.input, *model.graph.value_info, *model.graph.output)
     floats = {value.name for value in values if value.type.tensor_type.elem_type == onnx.TensorProto.FLOAT}
     floats -= {tensor.name for tensor in model.graph.initializer}
-    layers = [
-        Layer(node.name, node.op_type, tuple(walk.reads(node)), tuple(node.output), node.op_type in HEAVY)
+    nodes = [
+        node
         for node in model.graph.node
         if floats.intersection(node.output) and node.op_type not in ("Constant", "DequantizeLinear")
     ]
-    if not layers:
+    if not nodes:
         raise BuildError("the model computes nothing in float32, so there is nothing to quantize.")
-    measured = _ranges(model, floats, job)
+    measured = functools.cache(functools.partial(_ranges, model, floats, job))
+    layers = _layers(model, nodes, measured(ranges.EXTREMES))
     # onnxruntime would round the image again after each step of its preprocessing, and gain no speed.
     scheme = job.options["scheme"]
     has_front = any(layer.heavy for layer in layers) and not scheme.startswith("hexagon")
-    front = search.front(layers) if has_front else []
-    settings = _settings(scheme, model, front)
+    first = front(layers) if has_front else []
+    settings = _settings(scheme, model, first)
 
-    def quantize(kept: list[Layer], folder: Path) -> Quantized:
-        kept = [*front, *kept]
-        quantized = _quantized(model, measured, kept, settings)
-        path = files.save(quantized, folder)
-        return Quantized(OnnxModel(path), _in_float(quantized, layers, kept, settings))
+    def quantize(kept: list[Layer], folder: Path, method: str = ranges.EXTREMES, bits: int = 8) -> Quantized:
+        kept = [*first, *kept]
+        quantized = _quantized(model, measured(method), kept, settings | {"reduce_range": bits == 7})
+        in_float = _in_float(quantized, layers, kept, settings)
+        if scheme != "cpu":
+            return Quantized(OnnxModel(files.save(quantized, folder)), in_float)
+        float_layers.settle(quantized, {layer.name for layer in kept if layer.heavy})
+        return Quantized(OptimizedOnnxModel(files.save(quantized, folder)), in_float)
 
-    result = search.deliver(job, layers, quantize)
+    variants = {search.SEVEN_BITS: functools.partial(quantize, bits=7)} if scheme == "cpu" else {}
+    result = search.deliver(job, layers, quantize, variants)
     return replace(result, facts=result.facts | interface.describe(model))
+
+
+def _layers(model: onnx.ModelProto, nodes: list[onnx.NodeProto], measured: ranges.Ranges) -> list[Layer]:
+    sizes, lows = {}, {name: low for name, (low, _) in measured.items()}
+    for tensor in model.graph.initializer:
+        if tensor.data_type == onnx.TensorProto.FLOAT:
+            value = onnx.numpy_helper.to_array(tensor)
+            sizes[tensor.name], lows[tensor.name] = value.size, float(value.min(initial=0))
+    return [
+        Layer(
+            node.name,
+            node.op_type,
+            tuple(walk.reads(node)),
+            tuple(node.output),
+            node.op_type in HEAVY,
+            sum(sizes.get(name, 0) for name in node.input),
+            min(lows.get(name, 0) for name in (*node.input, *node.output)),
+        )
+        for node in nodes
+    ]
 
 
 def _normalized(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -76,12 +103,12 @@ def _normalized(model: onnx.ModelProto) -> onnx.ModelProto:
     return model
 
 
-def _ranges(model: onnx.ModelProto, floats: set[str], job: Job) -> ranges.Ranges:
+def _ranges(model: onnx.ModelProto, floats: set[str], job: Job, method: str) -> ranges.Ranges:
     probe = copy.deepcopy(model)
     probe.graph.ClearField("output")
     probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in sorted(floats))
     session = Session(probe)
-    return ranges.measure(lambda inputs: session(inputs).items(), job)
+    return ranges.measure(lambda inputs: session(inputs).items(), job, method)
 
 
 def _quantizable() -> set[str]:
@@ -103,7 +130,6 @@ def _quantized(
     quantizer = quantization.QDQQuantizer(
         copy.deepcopy(model),
         per_channel=True,
-        reduce_range=False,
         tensors_range=TensorsData(quantization.CalibrationMethod.MinMax, extremes),
         nodes_to_quantize=[],
         nodes_to_exclude=[layer.name for layer in kept],
@@ -117,13 +143,13 @@ def _quantized(
     return quantized
 
 
-def _settings(scheme: Scheme, model: onnx.ModelProto, front: list[Layer]) -> dict[str, Any]:
+def _settings(scheme: Scheme, model: onnx.ModelProto, first: list[Layer]) -> dict[str, Any]:
     from onnxruntime.quantization import QuantType
 
     activations, operators = QuantType.QUInt8, _quantizable()
     extra: dict[str, Any]
     if scheme == "cpu":
-        extra = {"TensorQuantOverrides": _unsigned_first_weights(model, front)}
+        extra = {"TensorQuantOverrides": _unsigned_first_weights(model, first)}
     elif scheme == "symmetric":
         activations, operators = QuantType.QInt8, HEAVY
         extra = {
@@ -151,7 +177,7 @@ def _settings(scheme: Scheme, model: onnx.ModelProto, front: list[Layer]) -> dic
     }
 
 
-def _unsigned_first_weights(model: onnx.ModelProto, front: list[Layer]) -> dict[str, Any]:
+def _unsigned_first_weights(model: onnx.ModelProto, first: list[Layer]) -> dict[str, Any]:
     """On x86 without VNNI, the products of unsigned and signed bytes saturate.
 
     An image is large everywhere, so the first convolution would lose most: 2 dB of ResNet-18's.
@@ -159,7 +185,7 @@ def _unsigned_first_weights(model: onnx.ModelProto, front: list[Layer]) -> dict[
     from onnxruntime.quantization import QuantType
 
     constants = {tensor.name: tensor for tensor in model.graph.initializer}
-    images = {value.name for value in model.graph.input}.union(*(layer.writes for layer in front))
+    images = {value.name for value in model.graph.input}.union(*(layer.writes for layer in first))
     overrides = {}
     for node in model.graph.node:
         if node.op_type == "Conv" and node.input[0] in images and node.input[1] in constants:

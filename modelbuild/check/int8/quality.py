@@ -59,6 +59,12 @@ class Quality:
                 return f'{share:.0%} of the output "{name}" changes'
         return None
 
+    def noise(self, floor: float) -> float:
+        """One figure to rank by: the noise of each thing that can fail, as a share of what it is allowed."""
+        margins = [snr - floor for snr in self.signals.values()]
+        margins += [channel.snr - min(floor, LOST) for channel in self.channels if channel.sure][:1]
+        return sum(10 ** (-margin / 10) for margin in margins) + sum(self.changed.values()) / MOST_CHANGED
+
     def weak(self, floor: float) -> list[Channel]:
         """The channels worth a warning. A floor above the default is for outputs, not for each channel."""
         return [

@@ -1,12 +1,23 @@
-"""Quantizing as much of a model as its outputs can bear, whatever the format."""
+"""Quantizing as much of a model as its outputs can bear, whatever the format.
+
+The goal is `min_snr` and, if the recipe has it, `evaluate.max_drop`. The search ends as soon as it is met:
+
+1. Each of `layers.choices`, in each of the tool's variants. Here no channel may be weak either.
+2. The least noisy of those, with narrower ranges.
+3. The least noisy so far, with the fewest of the most sensitive layers in float. One stays in INT8.
+"""
 
 from __future__ import annotations
 
+import bisect
 import itertools
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import shutil
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from rich import filesize
 
@@ -16,24 +27,21 @@ from modelbuild.api.step import Job, Output, Result
 from modelbuild.api.target import Upstream
 from modelbuild.check.artifact import runner
 from modelbuild.check.diff import explain
-from modelbuild.check.int8 import held_back, quality
+from modelbuild.check.int8 import held_back, quality, ranges, sensitivity
+from modelbuild.check.int8.layers import Layer, choices, masking
 from modelbuild.check.verify import samples
 from modelbuild.check.verify.compare import Mismatch
+from modelbuild.check.verify.samples import Sample
 from modelbuild.graph import files
 
+if TYPE_CHECKING:
+    from modelbuild.check.evaluate.goal import Goal
 
-@dataclass(frozen=True)
-class Layer:
-    """A node of any format. It is `heavy` if it is a convolution or a matrix product."""
-
-    name: str
-    op: str
-    reads: tuple[Hashable, ...]
-    writes: tuple[Hashable, ...]
-    heavy: bool
-
-    def __str__(self) -> str:
-        return f"{self.name} ({self.op})"
+GAIN = 0.9
+"""A measure that misses the goal is kept if it leaves no more than this share of the noise."""
+RANKING_SAMPLES = 8
+SEVEN_BITS = "weights were limited to 7 bits"
+"""The words for a variant. On x86 without VNNI, products of 8-bit weights can saturate."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +51,9 @@ class Quantized:
     """The layers that compute in float, by choice or because the quantizer cannot take them."""
 
 
-Quantize = Callable[[list[Layer], Path], Quantized]
-"""Quantizes all but these layers, into that empty folder."""
+class Quantize(Protocol):
+    def __call__(self, kept: list[Layer], folder: Path, method: str = ranges.EXTREMES) -> Quantized:
+        """Quantize all but these layers, into that empty folder, with ranges measured by `method`."""
 
 
 def inputs(upstream: Upstream, target: str) -> dict[str, Output]:
@@ -53,91 +62,150 @@ def inputs(upstream: Upstream, target: str) -> dict[str, Output]:
     return {"model": upstream.model, "reference": upstream.reference, "calibration": calibration}
 
 
-@dataclass(frozen=True)
-class _Attempt:
-    measures: list[str]
-    """How it departs from plain INT8."""
-    model: Quantized
-    measured: quality.Quality
-
-
 def deliver(
-    job: Job, layers: Sequence[Layer], quantize: Quantize, variants: Mapping[str, Quantize] | None = None
+    job: Job,
+    layers: Sequence[Layer],
+    quantize: Quantize,
+    variants: Mapping[str, Quantize] | None = None,
+    rough: Quantize | None = None,
 ) -> Result:
-    """Leave in `job.out` the first of `choices` that passes with no weak channel.
+    """Leave the best model in `job.out`. `layers` are in graph order.
 
-    If none does, the first that is of use is taken, with a warning. `layers` are in graph order.
-    `variants` are further ways to quantize, by the words for them, and are tried for each choice.
+    `variants` are further ways to quantize, by the words for them. `rough` is a quicker
+    one, which only ranks the layers.
     """
-    floor = quality.FLOOR if job.options["min_snr"] is None else job.options["min_snr"]
-    ways = {"": quantize, **(variants or {})}
-    grading = held_back.Grading(job.inputs["reference"], job.inputs["calibration"])
-    tried: list[_Attempt] = []
-    for (choice, kept), variant in itertools.product(choices(layers), ways):
-        (folder := job.scratch / f"int8-{len(tried)}").mkdir()
-        model = ways[variant](kept, folder)
-        measured = quality.measure(runner(model.artifact), grading)
-        tried.append(_Attempt([words for words in (choice, variant) if words], model, measured))
-        if not measured.failure(floor) and not measured.weak(floor):
-            break
-    best = min(tried, key=lambda attempt: _rank(attempt.measured, floor))
-    layer_errors = _explained(job, best, floor)
+    from modelbuild.check.evaluate import goal
+
+    with goal.of(job) as wanted:
+        search = _Search(job, layers, wanted)
+        search.try_choices({"": quantize, **(variants or {})})
+        if search.best.missed:
+            search.try_ranges()
+        if search.best.missed:
+            search.try_sensitive(rough)
+    best = search.best
+    layer_errors = _explained(job, best, search.floor)
     for path in best.model.artifact.path.parent.iterdir():
         path.rename(job.out / path.name)
-    notes = []
-    if best.measures:
-        notes.append(f"In plain INT8 {_flaw(tried[0].measured, floor)}, so {' and '.join(best.measures)}.")
-    result = _result(job, best, floor, notes, layer_errors)
+    measures = " and ".join(best.plan.measures)
+    notes = [f"In plain INT8 {search.first_flaw}, so {measures}."] if measures else []
+    result = _result(job, best, search.floor, notes, layer_errors)
     if len(best.model.in_float) == len(layers):
         result.warnings.append("No node could be quantized: the whole model stayed in float.")
+    elif best.plan.sensitive and 2 * _weights(best.model.in_float) > _weights(layers):
+        result.warnings.append("Most of the weights stayed in float, so INT8 gains little over fp16.")
     return result
 
 
-def choices(layers: Sequence[Layer]) -> Iterator[tuple[str, list[Layer]]]:
-    """What to leave in float, with the words for it.
+@dataclass(frozen=True)
+class _Plan:
+    quantize: Quantize
+    kept: list[Layer]
+    words: list[str]
+    """How it departs from plain INT8, apart from `sensitive`."""
+    sensitive: Sequence[Layer] = ()
 
-    1. Nothing.
-    2. The ends: what no heavy layer precedes, and what none follows. There a detector joins boxes
-       and scores, which one scale cannot serve.
-    3. All but the heavy layers. This spares a transformer's masks and residual stream.
-    """
-    yield "", []
-    after = set(layers) - set(front(layers))
-    before = _reached(layers[::-1], lambda layer: (layer.writes, layer.reads))
-    ends = [layer for layer in layers if layer not in after or layer not in before]
-    light = [layer for layer in layers if not layer.heavy]
-    if after and ends:
-        yield "the two ends of the graph were left in float", ends
-    if after and light != ends:
-        yield "only convolutions and matrix products were quantized", light
+    @property
+    def measures(self) -> list[str]:
+        names = ", ".join(layer.title for layer in self.sensitive if layer.heavy)
+        last = names and f"the most sensitive layers were left in float: {names}"
+        return list(filter(None, (*self.words, last)))
 
 
-def front(layers: Sequence[Layer]) -> list[Layer]:
-    """The layers that no heavy one precedes, such as preprocessing."""
-    after = _reached(layers, lambda layer: (layer.reads, layer.writes))
-    return [layer for layer in layers if layer not in after]
+@dataclass(frozen=True)
+class _Attempt:
+    plan: _Plan
+    model: Quantized
+    measured: quality.Quality
+    missed: str | None
+    """How it misses the goal."""
 
 
-def _reached(layers: Sequence[Layer], sides: Callable[[Layer], tuple[tuple, tuple]]) -> set[Layer]:
-    """The heavy layers, and those that they lead to."""
-    reached = set()
-    tensors: set[Hashable] = set()
-    for layer in layers:
-        sources, sinks = sides(layer)
-        if layer.heavy or not tensors.isdisjoint(sources):
-            reached.add(layer)
-            tensors.update(sinks)
-    return reached
+class _Search:
+    """Only the best attempt is kept, in memory and on disk."""
+
+    best: _Attempt
+    first_flaw: str
+
+    def __init__(self, job: Job, layers: Sequence[Layer], wanted: Goal | None) -> None:
+        self._job, self._layers, self._wanted = job, layers, wanted
+        self._grading = held_back.Grading(job.inputs["reference"], job.inputs["calibration"])
+        self.floor = quality.FLOOR if job.options["min_snr"] is None else job.options["min_snr"]
+
+    def try_choices(self, ways: Mapping[str, Quantize]) -> None:
+        masks = masking(self._layers)
+        for number, ((choice, kept), way) in enumerate(itertools.product(choices(self._layers), ways)):
+            attempt = self._attempt(_Plan(ways[way], [*masks, *kept], [choice, way]))
+            weak = (
+                f"the channel {each.name} has {each.snr} dB" for each in attempt.measured.weak(self.floor)
+            )
+            flaw = attempt.missed or next(weak, "")
+            if number:
+                self._offer(attempt, is_better=not flaw)
+            else:
+                self.best, self.first_flaw = attempt, flaw
+            if not flaw:
+                return
+
+    def try_ranges(self) -> None:
+        base = self.best.plan
+        for method in ranges.NARROWER:
+            if self.best.missed:
+                quantize = partial(base.quantize, method=method)
+                self._offer(self._attempt(_Plan(quantize, base.kept, [*base.words, method])))
+
+    def try_sensitive(self, rough: Quantize | None) -> None:
+        base, few = self.best.plan, list(itertools.islice(self._grading, RANKING_SAMPLES))
+
+        def noise_of(only: list[Layer]) -> float:
+            self._job.progress(f"measuring what INT8 costs at {only[0].title}")
+            model, measured = self._measure(rough or base.quantize, _without(self._layers, only), few)
+            _discard(model)
+            return measured.noise(self.floor)
+
+        groups = sensitivity.ranked(_without(self._layers, base.kept), noise_of)
+
+        def meets_goal(count: int) -> bool:
+            attempt = self._attempt(replace(base, sensitive=[*itertools.chain(*groups[:count])]))
+            self._offer(attempt, is_better=not attempt.missed)
+            return not attempt.missed
+
+        bisect.bisect(range(1, len(groups)), False, key=meets_goal)
+
+    def _measure(
+        self, quantize: Quantize, kept: list[Layer], cases: Iterable[Sample]
+    ) -> tuple[Quantized, quality.Quality]:
+        model = quantize(kept, Path(tempfile.mkdtemp(dir=self._job.scratch)))
+        return model, quality.measure(runner(model.artifact), cases)
+
+    def _attempt(self, plan: _Plan) -> _Attempt:
+        model, measured = self._measure(plan.quantize, [*plan.kept, *plan.sensitive], self._grading)
+        missed, wanted = measured.failure(self.floor), self._wanted
+        if not missed and wanted and (drop := wanted.drop(runner(model.artifact))) > wanted.max_drop:
+            missed = f"{wanted.metric} falls by {drop:.3f}"
+        return _Attempt(plan, model, measured, missed)
+
+    def _offer(self, attempt: _Attempt, is_better: bool = False) -> None:
+        def rank(each: _Attempt, share: float) -> tuple[bool, bool, float]:
+            noise = share * each.measured.noise(self.floor) if each.missed else 0
+            return bool(each.missed), bool(each.measured.failure(self.floor)), noise
+
+        if is_better or rank(attempt, 1) < rank(self.best, GAIN):
+            self.best, attempt = attempt, self.best
+        _discard(attempt.model)
 
 
-def _rank(measured: quality.Quality, floor: float) -> tuple[bool, float]:
-    if measured.failure(floor):
-        return True, -min(measured.signals.values(), default=0)
-    return False, bool(measured.weak(floor))
+def _without(layers: Sequence[Layer], others: Iterable[Layer]) -> list[Layer]:
+    names = {layer.name for layer in others}
+    return [layer for layer in layers if layer.name not in names]
 
 
-def _flaw(measured: quality.Quality, floor: float) -> str:
-    return measured.failure(floor) or "the channel {0.name} has {0.snr} dB".format(measured.channels[0])
+def _weights(layers: Iterable[Layer]) -> int:
+    return sum(layer.weights for layer in layers)
+
+
+def _discard(model: Quantized) -> None:
+    shutil.rmtree(model.artifact.path.parent)
 
 
 def _explained(job: Job, attempt: _Attempt, floor: float) -> list[dict[str, Any]]:
@@ -145,6 +213,7 @@ def _explained(job: Job, attempt: _Attempt, floor: float) -> list[dict[str, Any]
     source, artifact = job.inputs["model"] / files.MODEL, attempt.model.artifact
     sample = next(samples.stream(job.inputs["reference"]))
     if failure := attempt.measured.failure(floor):
+        failure += ", even with its most sensitive layers in float" if attempt.plan.sensitive else ""
         advice = "Calibrate on samples like those that the model will meet, use fp16, or lower `min_snr`."
         with explain.first_divergence(source, artifact):
             raise Mismatch(f"INT8 loses too much: {failure}.\n{advice}", sample)
@@ -171,4 +240,6 @@ def _result(
     weak = [f"{channel.name} ({channel.snr} dB)" for channel in measured.weak(floor)]
     warnings = [f"INT8 leaves these channels weak: {listed(weak, 5)}."] if weak else []
     facts = {"float_nodes": in_float, "layers": layers, "size_ratio": round(size / float_size, 3)}
+    if sensitive := [layer.title for layer in attempt.plan.sensitive if layer.heavy]:
+        facts["sensitive_layers"] = sensitive
     return Result(", ".join(summary), notes, warnings, figures, facts)

@@ -10,7 +10,7 @@ from modelbuild.api.target import Artifact, Needs, Target, Upstream
 from modelbuild.check.int8 import qdq
 from modelbuild.check.int8.quality import MinSnr
 from modelbuild.graph import files
-from modelbuild.graph.model import OnnxModel
+from modelbuild.graph.model import OnnxModel, OptimizedOnnxModel
 from modelbuild.targets.onnx import convert
 
 
@@ -39,4 +39,6 @@ outputs = onnxruntime.InferenceSession({file!r}).run(None, inputs)"""
         return [Step("onnx", convert.run, ("targets", "onnx"), options, inputs, publish=("*",))]
 
     def artifact(self, upstream: Upstream) -> Artifact:
-        return Artifact(OnnxModel, files.MODEL, self.precision)
+        return Artifact(
+            OptimizedOnnxModel if self.precision == "int8" else OnnxModel, files.MODEL, self.precision
+        )

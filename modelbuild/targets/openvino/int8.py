@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,9 @@ from modelbuild.api.errors import BuildError, require
 from modelbuild.api.step import Job, Result, Step
 from modelbuild.api.target import Upstream
 from modelbuild.check.int8 import ranges, search
+from modelbuild.check.int8.layers import Layer
 from modelbuild.check.int8.prepare import prepared
-from modelbuild.check.int8.search import Layer, Quantized
+from modelbuild.check.int8.search import Quantized
 from modelbuild.check.verify.samples import Tensors
 from modelbuild.graph import files
 from modelbuild.targets.openvino import ir
@@ -31,8 +33,8 @@ MOVING |= {"Slice", "ShuffleChannels", "Squeeze", "StridedSlice", "Transpose", "
 """Operators whose output is on the same steps as their input."""
 FUSED = {"Add", "Clamp", "Elu", "Gelu", "HSigmoid", "HSwish", "Multiply", "PRelu", "Relu", "Sigmoid", "Swish"}
 """Operators that run inside the INT8 kernel before them, if their other operands are constant."""
-SEVEN_BITS = "weights were limited to 7 bits"
-"""On x86 without VNNI, products of 8-bit weights can saturate."""
+ESTIMATORS = {ranges.EXTREMES: "MINMAX", ranges.LEAST_ERROR: "HISTOGRAM", ranges.USUAL: "MEDIAN_MINMAX"}
+ROUGH_SAMPLES = 16
 
 
 def step(upstream: Upstream, min_snr: float | None) -> Step:
@@ -53,27 +55,47 @@ def run(job: Job) -> Result:
 
     source = files.save(prepared(files.load(job.inputs["model"])), job.scratch / "source").parent
     # Through a file, which settles the names that OpenVINO makes up.
-    ir.save(ir.convert(source, job.scratch), job.scratch / "float.xml")
+    ir.save(_selecting(ir.convert(source, job.scratch)), job.scratch / "float.xml")
     model = ov.Core().read_model(job.scratch / "float.xml")
-    layers = [
-        Layer(
-            node.friendly_name,
-            node.get_type_name(),
-            tuple(source.friendly_name for source in sources),
-            (node.friendly_name,),
-            node.get_type_name() in HEAVY,
-        )
-        for node, sources in _float_nodes(model)
-    ]
+    layers = [_layer(node, sources) for node, sources in _float_nodes(model)]
     calibration = _Calibration(job)
 
-    def quantize(kept: list[Layer], folder: Path, seven_bits: bool = False) -> Quantized:
-        quantized = _quantized(model, calibration, kept, seven_bits)
+    def quantize(
+        kept: list[Layer], folder: Path, method: str = ranges.EXTREMES, **settings: bool
+    ) -> Quantized:
+        quantized = _quantized(model, calibration, kept, ESTIMATORS[method], **settings)
         in_int8 = _in_int8(quantized) - {layer.name for layer in kept}
-        ir.save(quantized, xml := folder / "model.xml")
+        ir.save(quantized, xml := folder / "model.xml", fp16=any(layer.heavy for layer in kept))
         return Quantized(IrModel(xml), [layer for layer in layers if layer.name not in in_int8])
 
-    return search.deliver(job, layers, quantize, {SEVEN_BITS: partial(quantize, seven_bits=True)})
+    variants = {search.SEVEN_BITS: partial(quantize, seven_bits=True)}
+    return search.deliver(job, layers, quantize, variants, partial(quantize, is_rough=True))
+
+
+def _selecting(model: Any) -> Any:
+    """With a Select for each cast of booleans, which the CPU plugin takes for a dequantization."""
+    from openvino import opset13, utils
+
+    for node in model.get_ops():
+        if node.get_type_name() == "Convert" and node.get_input_element_type(0).get_type_name() == "boolean":
+            ends = (opset13.constant(value, node.get_element_type()) for value in (1, 0))
+            utils.replace_node(node, opset13.select(node.input_value(0), *ends, name=node.friendly_name))
+    return model
+
+
+def _layer(node: Any, sources: list[Any]) -> Layer:
+    name, kind = node.friendly_name, node.get_type_name()
+    operands = (value.get_node() for value in node.input_values() if value.element_type.is_real())
+    constants = [each.data for each in operands if each.get_type_name() == "Constant"]
+    return Layer(
+        name,
+        kind,
+        tuple(source.friendly_name for source in sources),
+        (name,),
+        kind in HEAVY,
+        sum(each.size for each in constants),
+        min((float(each.min(initial=0)) for each in constants), default=0),
+    )
 
 
 @dataclass(frozen=True)
@@ -86,20 +108,27 @@ class _Calibration:
         return ranges.calibration(self.job)
 
 
-def _quantized(model: Any, calibration: _Calibration, kept: list[Layer], seven_bits: bool) -> Any:
+def _quantized(
+    model: Any,
+    calibration: _Calibration,
+    kept: list[Layer],
+    estimator: str,
+    seven_bits: bool = False,
+    is_rough: bool = False,
+) -> Any:
     import nncf
     from nncf.quantization.range_estimator import RangeEstimatorParametersSet
 
     parameters = nncf.AdvancedQuantizationParameters(
         # Its default, the mean of each sample's extremes, clips: that costs ResNet-18 about 3 dB.
-        activations_range_estimator_params=RangeEstimatorParametersSet.MINMAX,
+        activations_range_estimator_params=getattr(RangeEstimatorParametersSet, estimator),
         overflow_fix=nncf.OverflowFix.ENABLE if seven_bits else nncf.OverflowFix.FIRST_LAYER,
     )
     try:
         return nncf.quantize(
             model,
             nncf.Dataset(calibration),
-            subset_size=sum(1 for _ in calibration),
+            subset_size=sum(1 for _ in islice(calibration, ROUGH_SAMPLES if is_rough else None)),
             ignored_scope=nncf.IgnoredScope(names=[layer.name for layer in kept], validate=False),
             advanced_parameters=parameters,
         )

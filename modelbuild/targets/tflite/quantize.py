@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +12,8 @@ from modelbuild.api.errors import BuildError, listed, require
 from modelbuild.api.lazy import np
 from modelbuild.api.step import Job, Result
 from modelbuild.check.int8 import ranges, search
-from modelbuild.check.int8.search import Layer, Quantized
+from modelbuild.check.int8.layers import Layer
+from modelbuild.check.int8.search import Quantized
 from modelbuild.check.verify.samples import Tensors
 from modelbuild.graph.float16 import LARGEST
 from modelbuild.targets.tflite import activations, integer, joined_outputs, litert, micro, ports
@@ -24,21 +24,29 @@ if TYPE_CHECKING:
     from modelbuild.targets.tflite.flatbuffer import Flatbuffer
 
 HEAVY = {"CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL"}
+WEIGHTS = re.compile(r"(.+?)_(conv|depthwise|fc|transpose_conv)_(filter|weights).*")
+"""onnx2tf names weights for their node, and may name the node's output for the one after it."""
 CONVERSIONS = {"QUANTIZE", "DEQUANTIZE"}
 SMALLEST_HALVED = 64
 """Values below which a constant is not worth an operator to widen it. Means and scales stay exact."""
 
 
 def fp16(job: Job) -> Result:
-    """Store constants as float16, each behind a DEQUANTIZE, which LiteRT runs once.
-
-    One that float16 cannot hold stays as it is.
-    """
     from modelbuild.targets.tflite.flatbuffer import Flatbuffer
 
     file = Flatbuffer(litert.read(job.inputs["float"] / MODEL))
+    _halve(file, file.graph.operators)
+    (job.out / MODEL).write_bytes(file.content())
+    return Result("fp16")
+
+
+def _halve(file: Flatbuffer, operators: list[Any]) -> None:
+    """Store their constants as float16, each behind a DEQUANTIZE, which LiteRT runs once.
+
+    One that float16 cannot hold stays as it is.
+    """
     widening = []
-    for index in sorted({index for operator in file.graph.operators for index in _floats(file, operator)}):
+    for index in sorted({index for operator in operators for index in _floats(file, operator)}):
         if not file.is_constant(index):
             continue
         values = file.values(index).reshape(file.tensors[index].shape or ())
@@ -47,8 +55,6 @@ def fp16(job: Job) -> Result:
             file.tensors[index].buffer = 0
             widening.append(file.operator("DEQUANTIZE", [half], [index]))
     file.graph.operators[:0] = widening
-    (job.out / MODEL).write_bytes(file.content())
-    return Result("fp16")
 
 
 def int8(job: Job) -> Result:
@@ -57,19 +63,20 @@ def int8(job: Job) -> Result:
 
     content = litert.read(job.inputs["float"] / MODEL)
     file, interpreter = Flatbuffer(content), litert.Interpreter(content, keep_all=True)
+    measured = functools.cache(functools.partial(_ranges, file, interpreter, job))
     layers = {
-        position: _layer(file, operator)
+        position: _layer(file, operator, measured(ranges.EXTREMES))
         for position, operator in enumerate(_computing(file))
         if _floats(file, operator)
     }
-    measured = _ranges(file, interpreter, job)
 
-    def quantize(kept: list[Layer], folder: Path) -> Quantized:
-        quantized = Flatbuffer(_quantized(content, measured, kept))
+    def quantize(kept: list[Layer], folder: Path, method: str = ranges.EXTREMES) -> Quantized:
+        quantized = Flatbuffer(_quantized(content, measured(method), kept))
         activations.quantize(quantized, {layer.name for layer in kept})
         ports.name(quantized, interpreter.inputs, interpreter.outputs)
         operators = _computing(quantized)
         in_float = [layer for position, layer in layers.items() if _floats(quantized, operators[position])]
+        _halve(quantized, [operators[at] for at, layer in layers.items() if layer.heavy and layer in kept])
         (path := folder / MODEL).write_bytes(quantized.content())
         return Quantized(TfliteModel(path), in_float)
 
@@ -87,12 +94,16 @@ def all_int8(job: Job) -> Result:
     file.make_names_unique()
     content = file.content()
     file, interpreter = Flatbuffer(content), litert.Interpreter(content, keep_all=True)
-    measured = _ranges(file, interpreter, job) | integer.byte_ranges(file)
+    observed = functools.cache(functools.partial(_ranges, Flatbuffer(content), interpreter, job))
+    fixed = integer.byte_ranges(file)
+    observed(ranges.EXTREMES)  # This run also gives every tensor its shape.
     micro.fix_shapes(file, {detail["index"]: detail["shape"].tolist() for detail in interpreter.details()})
     content = file.content()
 
-    def quantize(kept: list[Layer], folder: Path, by_parts: bool = False) -> Quantized:
-        source = Flatbuffer(content)
+    def quantize(
+        kept: list[Layer], folder: Path, method: str = ranges.EXTREMES, by_parts: bool = False
+    ) -> Quantized:
+        source, measured = Flatbuffer(content), observed(method) | fixed
         joins = joined_outputs.split(source) if by_parts else []
         for operator in source.graph.operators:
             if source.kind(operator) == "TRANSPOSE" and (name := source.name(operator.inputs[0])) in measured:
@@ -114,9 +125,9 @@ def all_int8(job: Job) -> Result:
     if any(count > 1 for count, _ in joined_outputs.split(Flatbuffer(content))):
         words = "a concatenated output has a scale and a zero point for each index on that axis"
         variants[words] = functools.partial(quantize, by_parts=True)
-    # The search leaves in float only what lies around heavy layers.
-    layers = [replace(_layer(file, operator), heavy=False) for operator in file.graph.operators]
-    result = search.deliver(job, layers, quantize, variants)
+    # To the search the model is one layer, which it cannot leave in float.
+    whole = Layer("the model", "", (), (), heavy=True)
+    result = search.deliver(job, [whole], quantize, variants)
     if missing := micro.missing(Flatbuffer(litert.read(job.out / MODEL)), for_npu):
         result.warnings.append(f"TFLite Micro has no INT8 kernel for these operators: {listed(missing)}.")
     return result
@@ -132,15 +143,25 @@ def _floats(file: Flatbuffer, operator: Any) -> list[int]:
     return [index for index in indices if index >= 0 and file.dtype(index) == "float32"]
 
 
-def _layer(file: Flatbuffer, operator: Any) -> Layer:
-    kind = file.kind(operator)
+def _layer(file: Flatbuffer, operator: Any, measured: ranges.Ranges) -> Layer:
+    kind, floats = file.kind(operator), _floats(file, operator)
+    constants = [file.values(index) for index in floats if file.is_constant(index)]
+    lows = [measured[name][0] for name in map(file.name, floats) if name in measured]
+    weights = WEIGHTS.fullmatch(file.name(operator.inputs[1])) if kind in HEAVY else None
     return Layer(
-        file.name(operator.outputs[0]), kind, (*operator.inputs,), (*operator.outputs,), kind in HEAVY
+        file.name(operator.outputs[0]),
+        kind,
+        (*operator.inputs,),
+        (*operator.outputs,),
+        kind in HEAVY,
+        sum(each.size for each in constants),
+        min([*lows, *(float(each.min()) for each in constants)], default=0),
+        weights[1] if weights else "",
     )
 
 
-def _ranges(file: Flatbuffer, interpreter: litert.Interpreter, job: Job) -> ranges.Ranges:
-    """True extremes: the quantizer's own calibration takes a moving average, and holds every sample."""
+def _ranges(file: Flatbuffer, interpreter: litert.Interpreter, job: Job, method: str) -> ranges.Ranges:
+    """Not by the quantizer's own calibration, which takes a moving average, and holds every sample."""
     computed = {*file.graph.inputs}.union(*(operator.outputs for operator in file.graph.operators))
     floats = sorted(index for index in computed if file.dtype(index) == "float32")
 
@@ -148,7 +169,7 @@ def _ranges(file: Flatbuffer, interpreter: litert.Interpreter, job: Job) -> rang
         interpreter(inputs)
         return ((file.name(index), interpreter.tensor({"index": index})) for index in floats)
 
-    measured = ranges.measure(tensors, job)
+    measured = ranges.measure(tensors, job, method)
     for operator in file.graph.operators:
         # Before a max-pool the padding is the lowest float. The lowest step of the input does as well.
         if file.kind(operator) == "PADV2" and (source := file.name(operator.inputs[0])) in measured:

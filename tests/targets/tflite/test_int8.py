@@ -44,7 +44,7 @@ DETECTOR = """(float[1,64,8] x) => (float[1,64,6] y) <float size = {640}> {
 
 def runner(built):
     (path,) = (path for path in built.folder.iterdir() if path.suffix != ".bin")
-    return open_model(path).run
+    return Session(path, optimized=True) if path.suffix == ".onnx" else open_model(path).run
 
 
 def snr(actual, expected):
