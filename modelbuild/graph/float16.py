@@ -8,6 +8,8 @@ from modelbuild.api.lazy import onnx
 from modelbuild.graph import shapes, tidy
 
 LARGEST = 65504.0
+MASKS = tuple(f"{op}:mask" for op in ("Add", "Concat", "Max", "Mul", "Sub", "Where"))
+"""The forms that a chip which computes in float16 lacks: those with a mask such as -1e9."""
 
 
 def converted(model: onnx.ModelProto) -> onnx.ModelProto:

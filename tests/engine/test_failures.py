@@ -95,6 +95,7 @@ def test_a_mismatch_fails_the_build_and_leaves_the_last_good_artifacts(project):
     [
         ("os.kill(os.getpid(), 9)", "want of memory"),
         ("os.kill(os.getpid(), 9) if os.fork() else time.sleep(600)", "want of memory"),
+        ("os.abort()", "crashed (Aborted) before it had a result. It was in net.py:5."),
         ("os._exit(0)", "exited with code 0"),
         ("exit(0)", "SystemExit"),
     ],

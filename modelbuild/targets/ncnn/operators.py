@@ -1,9 +1,11 @@
 """What pnnx takes from ONNX, and the shared rewrites that stand in for the rest."""
 
+from modelbuild.graph import float16
+
 OPSET = 17
 """Every graph is converted to it, so that pnnx meets each operator in one form. From 18 on, it
 silently loses the axis of a reduction."""
-LACKS = tuple(
+LACKS = float16.MASKS + tuple(
     """
     CumSum DequantizeLinear Einsum GRU Hardmax LSTM Mod QuantizeLinear RNN ReduceL1 ScatterND Softsign Trilu
     CastLike Compress DFT STFT

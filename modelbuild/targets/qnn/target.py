@@ -17,7 +17,7 @@ from modelbuild.check.int8 import qdq
 from modelbuild.check.int8.quality import MinSnr
 from modelbuild.check.reduce.trial import REDUCE, Rejection
 from modelbuild.engine.toolchains.invoke import ToolError, invoke
-from modelbuild.graph import files
+from modelbuild.graph import files, float16
 from modelbuild.targets.qnn.model import SOC_KEY, TOOLCHAIN, QnnModel
 
 KEY = ("targets", "qnn")
@@ -42,6 +42,7 @@ LACKS = (
     *("AffineGrid", "Celu", "CenterCropPad", "Col2Im", "Conv:computed", "DFT", "Einsum", "GRU", "Hardmax"),
     *("LpNormalization", "LpPool", "RNN", "ReduceL1", "ReduceLogSum", "ReduceLogSumExp", "ReduceProd"),
     *("ReduceSumSquare", "Selu", "Shrink", "Softsign"),
+    *float16.MASKS,
 )
 """What the NPU would leave to the CPU."""
 

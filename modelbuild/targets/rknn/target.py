@@ -8,13 +8,14 @@ from modelbuild.api.feed import Feed
 from modelbuild.api.step import Step
 from modelbuild.api.target import Artifact, Needs, Target, Upstream
 from modelbuild.check.int8.quality import MinSnr
+from modelbuild.graph import float16
 from modelbuild.targets.rknn import build
 from modelbuild.targets.rknn.model import RknnModel
 from modelbuild.targets.rknn.simulation import Simulation
 
 KEY = ("targets", "rknn")
 WITHOUT_FP16 = ("rv1103", "rv1103b", "rv1106", "rv1106b")
-LACKS = ("Cast:late", "Atan", "Sign")
+LACKS = ("Cast:late", "Atan", "Sign", *float16.MASKS)
 
 
 class RknnTarget(Target):

@@ -1,5 +1,6 @@
 """What the 2021.4 tools lack, and the rewrites that only they need."""
 
+from modelbuild.graph import float16
 from modelbuild.graph.rewriter import declared_in
 from modelbuild.targets.myriad.rewrites import (
     broadcasting,
@@ -25,6 +26,7 @@ LACKS = """
     MaxPool:indices PRelu:broadcast ReduceMax:integer ReduceMean:integer ReduceMin:integer ReduceSum:integer
     ScatterElements:reduction Split:empty Transpose:rank7
 """.split()  # noqa: SIM905
+LACKS += float16.MASKS
 REWRITES = declared_in(
     broadcasting, convolution, defaults, infinity, layout, linear, normalization, pad, pool, resize, types
 )
