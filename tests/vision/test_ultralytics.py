@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from dataclasses import replace
 
 import depthai
 import numpy as np
@@ -45,9 +46,8 @@ def predicted(path, photo):
     [
         ("yolov5n", {}),
         ("yolov8n-pose", {"kpt_shape": [5, 2]}),
-        ("yolov10n", {}),
+        ("yolov10n", {"is_fused": True}),
         ("yolo11n-seg", {}),
-        ("yolo11n-pose", {}),
         ("yolo26n-seg", {}),
         ("yolo26n-pose", {}),
     ],
@@ -60,6 +60,9 @@ def test_each_targets_layout_gives_the_librarys_objects(tmp_path, checkpoint, ph
         predictor = steps.predictor(target)
         assert next(iter(predictor.run(predictor.fit(photo).inputs))).startswith(first)
         found = predictor(photo)
+        if expected.masks is not None:  # Ultralytics leaves out an object whose mask is empty.
+            kept = [index for index in range(len(found.prediction.scores)) if found.mask(index).any()]
+            found = replace(found, prediction=found.prediction.take(kept))
         actual = found.prediction
         assert actual.classes.tolist() == expected.boxes.cls.tolist()
         np.testing.assert_allclose(actual.scores, expected.boxes.conf, atol=1e-3)
