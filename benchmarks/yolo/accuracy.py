@@ -1,6 +1,6 @@
 """A trained YOLO's artifacts, beside `yolo val` and `yolo predict`. See docs/sources.md.
 
-    python -m benchmarks.yolo.accuracy FOLDER
+    .ci/vision python -m benchmarks.yolo.accuracy FOLDER
 
 FOLDER is what shapes.py left. The project is made in FOLDER/accuracy. Exits with 1 if a goal is missed.
 """
