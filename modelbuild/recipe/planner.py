@@ -164,8 +164,9 @@ def _yolo_layout(recipe: Recipe, target: Target) -> str | None:
     is_yolo = decoder == "yolo" if decoder else "ultralytics" in recipe.source.chosen
     if not is_yolo or (recipe.export and recipe.export.outputs):
         return None
-    options = (dict(target), *target.needs().start_from.values())
-    return target.yolo_layout or ("apart" if any(own.get("precision") == "int8" for own in options) else None)
+    options = (target.plain(), *target.needs().start_from.values())
+    is_int8 = any("int8" in (own.get("precision"), own.get("io")) for own in options)
+    return target.yolo_layout or ("apart" if is_int8 else None)
 
 
 def _samples(locations: list[Download], section: str) -> list[Input]:

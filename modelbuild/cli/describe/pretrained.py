@@ -29,6 +29,8 @@ def recipe(model: str, folder: Path) -> str | None:
     if not (source := _source(model, folder)):
         return None
     section = yaml.safe_dump({"source": source}, allow_unicode=True, width=1000).rstrip()
+    if "ultralytics" in source:
+        section = f"## Loading this checkpoint runs its pickle: use only files that you trust.\n{section}"
     return f"{SCHEMA_LINE}\n{REST.format(source=section)}"
 
 

@@ -1,6 +1,8 @@
 """The source `ultralytics`. That library is the user's own install: it is called, and never required."""
 
 import os
+import zipfile
+from dataclasses import replace
 from typing import Any
 
 from modelbuild.api.errors import BuildError
@@ -42,12 +44,13 @@ def run(job: Job) -> Result:
         load("ultralytics:settings.update")(sync=False)
         yolo = _open(job, load("ultralytics:YOLO").args[1])
         loaded = _classifier(yolo, job) if yolo.task == "classify" else _detector(yolo, job)
-    return pretrained.exported(job, loaded)
+    result = pretrained.exported(job, loaded)
+    return replace(
+        result, notes=[*result.notes, "loading the checkpoint ran its pickle: use only files that you trust"]
+    )
 
 
 def _open(job: Job, open_checkpoint: Any) -> Any:
-    import zipfile
-
     path = job.inputs["checkpoint"]
     if not zipfile.is_zipfile(path):
         raise BuildError(str(not_a_model(path, "an Ultralytics checkpoint")), KEY)
@@ -95,18 +98,22 @@ def _detector(yolo: Any, job: Job) -> Loaded:
 
 
 def _keep_one_branch(head: Any) -> bool:
-    """Whether the model is end to end. If so, its one-to-one branch takes the place of the usual one.
+    """Whether `yolo predict` runs it end to end. If so, its one-to-one branch takes the usual one's place.
 
     That leaves out the choice of the best 300, which few chips can make and INT8 spoils.
     """
+    from ultralytics.utils import DEFAULT_CFG
+
     if not getattr(head, "end2end", False):
         return False
+    # Later releases prefer the usual branch, unless fusing has removed it.
+    is_one_to_one = DEFAULT_CFG.nms is False or head.cv2 is None
     for name, branch in list(head.named_children()):
-        if name.startswith(ONE_TO_ONE):
+        if is_one_to_one and name.startswith(ONE_TO_ONE):
             setattr(head, name.removeprefix(ONE_TO_ONE), branch)
             delattr(head, name)
     head.end2end = False
-    return True
+    return is_one_to_one
 
 
 def _for_export(yolo: Any) -> Any:
