@@ -30,11 +30,11 @@ def first(alignment: Alignment, weights: dict[Tensor, list[Match]]) -> Tensor | 
 
 
 def _is_tile(tensor: Tensor, alignment: Alignment) -> bool:
-    """Whether it is a piece of a layer that a compiler has cut up, and whose whole has a counterpart."""
+    """Whether it is a tile or a partial sum of a layer that a compiler has cut up, and that A holds whole."""
     return any(
         reader in alignment.nearest if reader.kind == "join" else _is_tile(reader, alignment)
         for reader in tensor.readers
-        if reader.kind == "join" or reader.kind in MOVES
+        if reader.kind in ("join", "sum", *MOVES)
     )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from modelbuild.api.lazy import np
 from modelbuild.graph.nodes import Node, Tensor
 from modelbuild.graph.rewriter import Results, Rewriter, rewrite
+from modelbuild.graph.window import Window
 from modelbuild.targets.myriad.rounding import SMALLEST
 
 LARGEST_KERNEL = 15
@@ -42,6 +43,24 @@ def _loss(filters: np.ndarray) -> np.ndarray:
     """For each row, the share of its length by which it moves: small values go to 0 or to the least."""
     moved = np.minimum(filters, SMALLEST - filters).clip(min=0)
     return np.linalg.norm(moved, axis=1) / np.linalg.norm(filters, axis=1).clip(min=1e-30)
+
+
+@rewrite("Conv")
+def halved_kernel(node: Node, b: Rewriter) -> Results:
+    """A Conv with one row of 16 taps is the sum of two with 8, of which only one has the bias.
+
+    The compiler splits it in the same way for the convolution engine, but gives the bias to both.
+    """
+    x, weights = node.inputs[0], node.inputs[1].value
+    if weights is None or weights.shape[2:] not in ((16,), (1, 16)):
+        return None
+    windows = Window.all_of(node, weights.shape[2:])
+    if any(window.before or window.after for window in windows):
+        x = b.pad(x, {axis: (window.before, window.after) for axis, window in enumerate(windows, 2)})
+    shift, axis = 8 * windows[-1].dilation, x.rank - 1
+    form = {key: node.attrs[key] for key in ("group", "strides", "dilations") if key in node.attrs}
+    first = b.op("Conv", b.slice(x, axis, 0, -shift), weights[..., :8], *node.inputs[2:], **form)
+    return first + b.op("Conv", b.slice(x, axis, shift, x.shape[axis]), weights[..., 8:], **form)
 
 
 @rewrite("ConvTranspose")

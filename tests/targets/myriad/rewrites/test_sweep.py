@@ -28,6 +28,7 @@ NEEDS = {
     "relu_after_output_padding": "transposed_as_conv",
     "transposed_in_groups": "transposed_as_conv",
     "transposed_with_dilations": "transposed_as_conv",
+    "sixteen_taps_with_a_bias": "halved_kernel",
     "first_layer_with_small_weights": "small_weights",
 }
 
