@@ -30,7 +30,7 @@ def with_task(plan: Plan, recipe: Recipe) -> Plan:
     ]
     photos = {name: item for name, item in sampled.inputs.items() if name.startswith("samples")}
     data: dict[str, Input] = {}
-    predicting = []
+    predicting: list[Step] = []
     if recipe.evaluate:
         located = locate(recipe.evaluate)
         checks.append(dataset.step(located, TASK, recipe.evaluate.limit))

@@ -104,7 +104,10 @@ def _write(job: Job, task: Mapping[str, Any]) -> Result:
     head = {"total": len(chosen), "has_labels": has_labels, "names": task["classes"] or listing.names}
     (job.out / HEAD).write_text(json.dumps(head), encoding="utf-8")
     summary = f"{len(chosen)} of " * (len(chosen) < total) + f"{total} image{'s' * (total > 1)}"
-    summary += f", {objects} objects" if objects else "" if has_labels else ", no labels"
+    if objects and len(chosen) == total:
+        summary += f", {objects} objects"
+    elif not has_labels:
+        summary += ", no labels"
     facts = {"images": len(chosen), "sha256": digest.hexdigest()}
     return Result(summary, warnings=[warning] if warning else [], facts=facts)
 

@@ -36,7 +36,8 @@ def picture_of(manifest: Plain, port: Plain) -> Picture | None:
     dims = dict(zip(layout[-len(shape) :], shape, strict=True))
     if dims["C"] not in (1, 3) or ("N" not in dims and not is_known):
         return None
-    return Picture(port.get("color"), layout, tuple(port.get("range") or BYTES), dims)
+    black, white = port.get("range") or BYTES
+    return Picture(port.get("color"), layout, (black, white), dims)
 
 
 def snippets(manifest: Plain) -> dict[str, str]:

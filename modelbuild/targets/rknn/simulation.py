@@ -28,7 +28,7 @@ class Simulation(Model):
         return self._built[0](inputs)
 
     @cached_property
-    def _built(self) -> tuple[Runner, list[Input], str]:
+    def _built(self) -> tuple[Runner, list[Input]]:
         self._scratch = tempfile.TemporaryDirectory()
         scratch, inputs = Path(self._scratch.name), {path.name: path for path in self.path.parent.iterdir()}
-        return build.simulated(Job(json.loads(self.path.read_bytes()), inputs, scratch, scratch))
+        return build.simulated(Job(json.loads(self.path.read_bytes()), inputs, scratch, scratch))[:2]
