@@ -28,8 +28,8 @@ TAKEN = {
     *BINARY,
     *REDUCTIONS,
     *"""
-    AveragePool BatchNormalization Concat Conv ConvTranspose DepthToSpace Gemm GlobalAveragePool GlobalMaxPool
-    GridSample Identity InstanceNormalization LRN LayerNormalization MatMul MaxPool PRelu Pad Reshape Resize
-    Slice Softmax Split Tile Transpose
+    AveragePool BatchNormalization Concat Conv ConvTranspose DepthToSpace Expand Gemm GlobalAveragePool
+    GlobalMaxPool GridSample Identity InstanceNormalization LRN LayerNormalization MatMul MaxPool PRelu Pad
+    Reshape Resize Slice Softmax Split Transpose
     """.split(),  # noqa: SIM905
 }

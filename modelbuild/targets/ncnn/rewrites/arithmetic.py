@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
+import operator
 
 from modelbuild.api.lazy import np
-from modelbuild.graph.nodes import Node
+from modelbuild.graph.nodes import Node, Tensor
 from modelbuild.graph.rewriter import Results, Rewriter, rewrite
 
 
@@ -77,3 +78,35 @@ def reduction(node: Node, b: Rewriter) -> Results:
 def constant_last(node: Node, b: Rewriter) -> Results:
     """A constant operand comes second, which is where pnnx looks for a bias to fuse."""
     return b.like(node, *node.inputs[::-1]) if node.inputs[0].is_constant else None
+
+
+@rewrite("Concat", "GridSample")
+def computed_constant(node: Node, b: Rewriter) -> Results:
+    """A constant that pnnx would take for a number, or that has a batch, is made to depend on the input."""
+
+    def is_lost(x: Tensor) -> bool:
+        return x.is_constant and (x.scalar is not None if node.op == "Concat" else x.shape[0] > 1)
+
+    variable = next((x for x in node.inputs if not x.is_constant), None)
+    if variable is None or not any(map(is_lost, node.inputs)):
+        return None
+    zero = b.op("Sign", b.slice(b.reshape(variable, [1, -1]), 1, 0, 1)) * 0
+    inputs = [b.reshape(zero + b.reshape(x, [1, -1]), x.shape) if is_lost(x) else x for x in node.inputs]
+    return b.like(node, *inputs)
+
+
+@rewrite("Pow")
+def power(node: Node, b: Rewriter) -> Results:
+    """A power becomes products, or is taken of the magnitude: ncnn's needs a base above zero."""
+    x, exponent = node.inputs[0], b.cast(node.inputs[1], np.float32)
+    if exponent.scalar == 2 or (node.is_new and x.producer("Max")):
+        return None
+    if exponent.scalar in (1, 3, 4):
+        return functools.reduce(operator.mul, [x] * int(exponent.scalar))
+    if exponent.scalar == 0.5:
+        return b.op("Sqrt", x)
+    magnitude = b.op("Pow", b.op("Max", b.op("Abs", x), float(np.finfo(np.float32).tiny)), exponent)
+    is_odd = b.op("Abs", exponent - b.op("Round", exponent / 2) * 2)
+    sign = b.op("Sign", x)
+    is_zero = (1 - b.op("Abs", sign)) * b.op("Relu", b.op("Sign", exponent))
+    return magnitude * (1 - is_zero - b.op("Relu", b.op("Neg", sign)) * is_odd * 2)

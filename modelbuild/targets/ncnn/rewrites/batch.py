@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from modelbuild.api.lazy import np, onnx
 from modelbuild.api.port import Port
 from modelbuild.graph import names
+from modelbuild.graph.lower import decomposition
 from modelbuild.graph.nodes import Node, Tensor
 from modelbuild.graph.rewriter import Results, Rewriter, rewrite
 from modelbuild.targets.ncnn import ports
@@ -178,8 +179,8 @@ def cropped(b: Rewriter, x: Tensor, axis: int, start: int, stop: int) -> Tensor:
 
 
 def repeated(b: Rewriter, x: Tensor, axis: int, count: int) -> Tensor:
-    shape, moved = _around(x.shape, axis)
-    tiled = b.op("Tile", b.reshape(x, shape), [count if at == moved else 1 for at in range(len(shape))])
+    before, after = math.prod(x.shape[:axis]), math.prod(x.shape[axis:])
+    tiled = b.expand(b.reshape(x, [1, before, 1, after]), [1, before, count, after])
     return b.reshape(tiled, [*x.shape[:axis], x.shape[axis] * count, *x.shape[axis + 1 :]])
 
 
@@ -241,7 +242,7 @@ def batched_layer_norm(node: Node, b: Rewriter) -> Results:
     x, scale, bias = node.inputs[0], node.inputs[1], node.input(2)
     width = math.prod(x.shape[node["axis"] :])
     if node.needs(1) or node.needs(2):
-        return None
+        return decomposition(node, b)
     is_plain = all(each is not None and each.is_constant and each.shape == [width] for each in (scale, bias))
     if is_plain and _fits(x.shape) and x.rank <= MOST_AXES and node["axis"] == -1 and len(node.outputs) == 1:
         return None

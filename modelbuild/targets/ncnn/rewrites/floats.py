@@ -12,33 +12,17 @@ from modelbuild.targets.ncnn.operators import TAKEN
 from modelbuild.targets.ncnn.rewrites.indexing import LARGEST_MATRIX
 
 LARGEST = 3.4e38
-MOVES = ("Expand", "Flatten", "Gather", "GatherElements", "GatherND", "Squeeze", "Unsqueeze")
-ONLY_DATA_FIRST = {*MOVES, "Pad", "Reshape", "Resize", "Slice", "Split", "Tile"}
+MOVES = ("Flatten", "Gather", "GatherElements", "GatherND", "Squeeze", "Tile", "Unsqueeze")
+ONLY_DATA_FIRST = {*MOVES, "Expand", "Pad", "Reshape", "Resize", "Slice", "Split"}
 """Their other inputs are sizes and indices, which stay integers."""
 
 
 def has_other_types(model: onnx.ModelProto) -> bool:
     """Whether anything but float32 is computed."""
-    graph = model.graph
-    types = (
-        value.type.tensor_type.elem_type
-        for value in (*graph.input, *graph.value_info, *graph.output)
-        if value.name not in {tensor.name for tensor in graph.initializer}
-    )
-    makers = {
-        "ArgMax",
-        "ArgMin",
-        "Cast",
-        "Equal",
-        "Greater",
-        "GreaterOrEqual",
-        "Less",
-        "LessOrEqual",
-        "Where",
-    }
-    return any(each != onnx.TensorProto.FLOAT for each in types) or any(
-        n.op_type in makers for n in graph.node
-    )
+    graph, constants = model.graph, {tensor.name for tensor in model.graph.initializer}
+    values = (x for x in (*graph.input, *graph.value_info, *graph.output) if x.name not in constants)
+    is_other = (value.type.tensor_type.elem_type != onnx.TensorProto.FLOAT for value in values)
+    return any(is_other) or any(node.op_type in ("Cast", "Where") for node in graph.node)
 
 
 def drop_port_casts(model: onnx.ModelProto, exact: bool = False) -> None:
@@ -109,6 +93,14 @@ def logic_in_floats(node: Node, b: Rewriter) -> Results:
         "LessOrEqual": lambda: 1 - _positive(b, x - y),
     }[node.op]()
     return b.cast(result, np.bool_)
+
+
+@rewrite("IsInf")
+def infinity_in_floats(node: Node, b: Rewriter) -> Results:
+    """IsInf becomes a comparison with the largest number."""
+    x, signs = node.inputs[0], (node["detect_negative"], node["detect_positive"])
+    size = b.op("Abs", x) if all(signs) else x * (signs[1] - signs[0])
+    return b.op("Greater", size, float(np.finfo(np.float32).max))
 
 
 @rewrite("Where")

@@ -74,11 +74,12 @@ def picked(b: Rewriter, x: Tensor, axis: int, indices: np.ndarray) -> Tensor:
 
 @rewrite("Expand", "Tile")
 def tile(node: Node, b: Rewriter) -> Results:
-    """Expand and Tile become a Tile for each axis."""
+    """Expand and Tile become an Expand for each axis."""
     shape = node.outputs[0].shape
     x = b.reshape(node.inputs[0], [1] * (len(shape) - node.inputs[0].rank) + node.inputs[0].shape)
     axes = [axis for axis, size in enumerate(shape) if size != x.shape[axis]]
-    if node.op == "Tile" and batch.is_inner(x, axes):
+    is_plain = node.inputs[0].rank == len(shape) and node.integers("shape", 1) == shape
+    if node.op == "Expand" and batch.is_inner(node.inputs[0], axes) and is_plain:
         return None
     for axis in axes:
         x = batch.repeated(b, x, axis, shape[axis] // x.shape[axis])

@@ -82,16 +82,6 @@ def global_pool(node: Node, b: Rewriter) -> Results:
     return None if x.rank == 4 and x.shape[0] == 1 else b.op(op, x, axes=[*range(2, x.rank)])
 
 
-@rewrite("GridSample")
-def computed_grid(node: Node, b: Rewriter) -> Results:
-    """A constant grid for several images is made to depend on them, since ncnn's constants have no batch."""
-    x, grid = node.inputs
-    if not grid.is_constant or x.shape[0] == 1:
-        return None
-    zero = b.op("Sign", b.slice(b.reshape(x, [1, -1]), 1, 0, 1)) * 0
-    return b.like(node, x, b.reshape(zero + b.reshape(grid, [1, -1]), grid.shape))
-
-
 @rewrite("Resize")
 def other_resize(node: Node, b: Rewriter) -> Results:
     """A Resize that ncnn's Interp lacks becomes a constant matrix or a Gather for each axis."""
