@@ -18,9 +18,8 @@ from modelbuild.check.verify import samples
 from modelbuild.engine.toolchains import catalog
 from modelbuild.engine.toolchains.invoke import ToolError, invoke
 from modelbuild.graph import files, interface
-from modelbuild.graph.float16 import LARGEST
 from modelbuild.graph.run import RunError
-from modelbuild.targets.ncnn import anchors, param, ports
+from modelbuild.targets.ncnn import anchors, half_weights, param, ports
 from modelbuild.targets.ncnn.model import NcnnModel
 from modelbuild.targets.ncnn.operators import TAKEN
 
@@ -84,8 +83,7 @@ def _convert(model: onnx.ModelProto, job: Job) -> list[param.Layer]:
     """Leave files in `job.out` that load and run. `model` is used up."""
     inputs, outputs = interface.inputs(model), interface.outputs(model)
     timeout = job.options["timeout"]
-    if job.options["precision"] == "fp16":
-        _round_weights(model)
+    halves = half_weights.rounded(model) if job.options["precision"] == "fp16" else []
     anchors.add(model)
     source = files.save(model, Path(tempfile.mkdtemp(dir=job.scratch)))
     request = {"model": source, "fp16": job.options["precision"] == "fp16", "timeout": timeout}
@@ -102,22 +100,11 @@ def _convert(model: onnx.ModelProto, job: Job) -> list[param.Layer]:
         layers = ports.restore(param.read(Path(reply["param"])), inputs, outputs)
         param.write(layers := anchors.removed(layers), job.out / PARAM)
         shutil.move(reply["bin"], job.out / WEIGHTS)
+        half_weights.restore(halves, job.out / WEIGHTS)
         NcnnModel(job.out / PARAM).run_on_zeros()
     except (ToolError, KeyError):
         raise Rejection("pnnx writes a file that ncnn cannot run", "does not run") from None
     return layers
-
-
-def _round_weights(model: onnx.ModelProto) -> None:
-    """To the nearest FP16. pnnx cuts off the last bits, so all weights shrink, and the errors add up."""
-    heavy = (node for node in model.graph.node if node.op_type in ("Conv", "ConvTranspose", "Gemm", "MatMul"))
-    weights = {node.input[1] for node in heavy}
-    for tensor in (tensor for tensor in model.graph.initializer if tensor.name in weights):
-        values = onnx.numpy_helper.to_array(tensor)
-        if abs(values).max(initial=0) < LARGEST:
-            tensor.CopyFrom(
-                onnx.numpy_helper.from_array(values.astype("float16").astype(values.dtype), tensor.name)
-            )
 
 
 def _culprits(failure: Rejection, job: Job) -> str:

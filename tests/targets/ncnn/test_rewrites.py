@@ -47,6 +47,14 @@ def test_ncnn_gives_the_same_results_under_the_same_names(network):
         np.testing.assert_allclose(results[name], expected[0] if len(expected) == 1 else expected, atol=1e-4)
 
 
+@pytest.mark.slow
+def test_weights_below_the_least_normal_fp16_are_kept(network):
+    small = np.random.default_rng(0).normal(0, 4e-5, (2, 8, 8))
+    graph = "(float[1,8,2,2] x, float[1,8] v) => (float[1,8,2,2] y, float[1,8] z) "
+    net = network(graph + "{ y = Conv(x, w) z = MatMul(v, m) }", w=small[0, ..., None, None], m=small[1])
+    assert net.target("ncnn").result.verification["error"] < 0.002
+
+
 @pytest.mark.parametrize(
     ("port", "words"),
     [(Port("my image", "float32", [1, 3]), "`rename`"), (Port("x", "float32", [2] * 5), "at most 4 axes")],

@@ -94,7 +94,8 @@ def pad(node: Node, b: Rewriter) -> Results:
     fill = 0 if given is None else given.scalar
     is_image = x.rank == 4 and batch.is_inner(x, []) and not widths[:2].any() and widths.min() >= 0
     if is_image and fill is not None and abs(fill) < 1e30:
-        return None if given or mode != "constant" else b.like(node, x, node.inputs[1], 0.0)
+        is_explicit = "mode" in node.attrs and (given or mode != "constant")
+        return None if is_explicit else b.like(node, x, node.inputs[1], float(fill), mode=mode)
     for axis, (before, after) in enumerate(widths.tolist()):
         kept = np.arange(max(-before, 0), x.shape[axis] + min(after, 0))
         added = max(before, 0), max(after, 0)
