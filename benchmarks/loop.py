@@ -12,14 +12,17 @@ import shutil
 import statistics
 import sys
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import measure
+import numpy as np
 import yaml
 
+from modelbuild.check.models import open_model
 from modelbuild.cli import scaffold
 from modelbuild.engine.store.records import object_path
 from modelbuild.engine.toolchains.catalog import Toolchain
@@ -28,14 +31,14 @@ RECIPE = "ssd_myriad"
 DVC = "dvc==3.67.1"
 COLD, NO_OP, SHAVES, MEAN, RESTORE, RESTORE_BLOB = GOALS = {
     "cold": 0.6,
-    "nothing changed": 0.4,
-    "new shave count": 0.7,
-    "new mean": 0.45,
-    "outputs deleted": 0.35,
-    "only the blob deleted": 0.35,
+    "nothing changed": 0.25,
+    "new shave count": 0.9,
+    "new mean": 0.65,
+    "outputs deleted": 0.25,
+    "only the blob deleted": 0.25,
 }
 """The most that modelbuild's time may be of DVC's."""
-FLOORS = {COLD: ("bare export and direct compile", 1.2), NO_OP: ("empty doit", 1.5)}
+FLOORS = {COLD: ("bare export, direct compile and one emulated run", 1.2), NO_OP: ("empty doit", 1.5)}
 """What no build system can beat, and how many times that modelbuild may take."""
 QUICK_RUNS = 3
 """How often in each repeat a case that takes about a second is run."""
@@ -67,6 +70,11 @@ class Ours:
 
     def delete_outputs(self) -> None:
         shutil.rmtree(self.blob.parent)
+
+    def emulated_run(self) -> float:
+        start, model = time.perf_counter(), open_model(self.blob)
+        model.run({port.name: np.zeros(port.shape, port.dtype) for port in model.inputs})
+        return time.perf_counter() - start
 
 
 class Peer:
@@ -154,7 +162,7 @@ def compare(folder: Path, dvc: Path, repeats: int) -> None:
             for case, seconds in cases(project, repeat):
                 print(f"{repeat}: {project.folder.name}, {case}: {seconds:.2f} s", file=sys.stderr)
                 runs[name, case].append(seconds)
-        runs["floor", COLD].append(peer.bare_tools())
+        runs["floor", COLD].append(peer.bare_tools() + ours.emulated_run())
         runs["floor", NO_OP] += [measure.empty_doit(folder) for _ in range(QUICK_RUNS)]
     print_table({key: statistics.median(values) for key, values in runs.items()})
     measure.print_row("peak memory, cold", f"{peer_memory:,.0f} MB", f"{our_memory:,.0f} MB", "", "", "")

@@ -1,4 +1,9 @@
-"""Finding, by value alone, which tensors of A those of B are. Names are never looked at."""
+"""Finding, by value alone, which tensors of A those of B are. Names are never looked at.
+
+1. Two tensors are candidates if they hold as many values, in any order of axes.
+2. They match if they differ by less than `ACCEPT` of what A's varies about its mean. With few values, less.
+3. Among equally good matches the last wins, which picks a FakeQuant over the Relu before it.
+"""
 
 import functools
 import itertools
