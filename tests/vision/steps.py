@@ -16,7 +16,9 @@ class Steps:
     def __init__(self, folder, text):
         data = yaml.safe_load(text)
         recipe = schema.naming(data).model_validate(data)
-        self.plan, self.folder, self.results = with_task(plan("net", recipe), recipe), folder, {}
+        self.plan, self.folder, self.results = plan("net", recipe), folder, {}
+        if recipe.has_task:
+            self.plan = with_task(self.plan, recipe)
 
     def run(self, name):
         """Its folder."""

@@ -13,6 +13,7 @@ NETWORKS = """
 import torch
 from torchvision.models import detection
 from torchvision.models.detection import anchor_utils
+from torchvision.ops import DeformConv2d
 
 def make(kind, anchors, **options):
     backbone = torch.nn.Conv2d(3, 32, 8, 8)
@@ -29,6 +30,14 @@ def retinanet():
 
 def fcos():
     return make(detection.FCOS, (1.0,), score_thresh=0.1)
+
+class Deform(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.offset, self.conv = torch.nn.Conv2d(3, 18, 3), DeformConv2d(3, 4, 3)
+
+    def forward(self, images):
+        return self.conv(images, self.offset(images))
 """
 RECIPE = """source: {torch: {factory: "net.py:%s"}}
 export: {inputs: {images: {shape: [1, 3, 32, 32]}}}
@@ -48,3 +57,10 @@ def test_the_tflite_file_finds_what_the_graph_finds(tmp_path, name):
         for output, value in wanted.items():
             np.testing.assert_allclose(found[output], value, 0, 1e-3, strict=True)
     assert len(counts) > 2
+
+
+def test_a_deformable_convolution_takes_the_opset_that_has_it(tmp_path):
+    (tmp_path / "net.py").write_text(NETWORKS)
+    steps = Steps(tmp_path, RECIPE.replace("export: {", "export: {exporter: dynamo, ") % "Deform")
+    steps.run("export")
+    assert steps.results["export"].summary.startswith("opset 19")

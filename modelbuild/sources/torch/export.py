@@ -190,8 +190,9 @@ def _doubt(warning: warnings.WarningMessage, with_code: bool) -> str:
 
 
 def _in_opset(model: onnx.ModelProto, wanted: int | None, exporter: str) -> tuple[onnx.ModelProto, list[str]]:
-    written, usual = interface.opset(model), exporters.DEFAULT_OPSET
-    if wanted is None and exporter == "torchscript" and written > usual:
+    written = interface.opset(model)
+    usual = exporters.DEFAULT_OPSET if exporter == "torchscript" else exporters.DYNAMO_OLDEST
+    if wanted is None and written > usual:
         return model, [f"took opset {written}, since torch cannot write this model in opset {usual}"]
     if wanted in (None, written):
         return model, []

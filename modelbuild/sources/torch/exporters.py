@@ -11,7 +11,7 @@ from typing import Any
 from modelbuild.api.lazy import onnx
 from modelbuild.api.port import Port
 from modelbuild.check.verify.samples import Sample
-from modelbuild.graph import files, names, walk
+from modelbuild.graph import files, names, schemas, walk
 from modelbuild.sources.torch.call import Call
 
 DEFAULT_OPSET = 17
@@ -80,6 +80,11 @@ def dynamo(
     call.bounds = _bounds(program.exported_program, call.inputs, ports)
     program.save(folder / files.MODEL, external_data=True)
     model = files.load(folder)
+    # It writes an operator of a later opset, such as DeformConv, with no error.
+    ops = {node.op_type for node in walk.nodes(model) if not node.domain} & schemas.history().keys()
+    needed = max((schemas.history()[op][0] for op in ops), default=0)
+    if needed > max(opset or 0, DYNAMO_OLDEST):
+        return dynamo(call, ports, samples, needed, folder)
     for graph in (*walk.graphs(model.graph), *model.functions):
         for node in graph.node:
             _set_module(node, _module_of_metadata(node))
