@@ -1,6 +1,6 @@
 """ONNX's own single-operator tests, with every input but the first frozen as a constant.
 
-`pytest -s` prints the figures that docs/opsets.md gives.
+`pytest -s` prints the figures that docs/rewrites.md gives.
 """
 
 import warnings
