@@ -263,6 +263,8 @@ def test_weights_that_are_elsewhere_or_cut_short(project, source):
     moved = (project.root / "recipes/net.bin").rename(project.root / "recipes/other.bin")
     recipe = "source: {openvino: {model: net.xml, weights: other.bin}}\ntargets: {onnx: }"
     assert source(recipe).result.verification["error"] < 1e-4
+    with pytest.raises(BuildError, match=r"Name other\.xml"):
+        source("source: {openvino: other.bin}")
     moved.write_bytes(moved.read_bytes()[:100])
     with pytest.raises(BuildError, match=r"cannot read net\.xml.*weights"):
         source(recipe)

@@ -14,7 +14,7 @@ from modelbuild.api.source import Source, SourceContext
 from modelbuild.api.step import Job, Result, Step
 from modelbuild.check.verify.compare import Precision
 from modelbuild.edit.preprocess.inputs import WANTED, CheckInputs
-from modelbuild.graph import shapes
+from modelbuild.graph import file_kinds, shapes
 from modelbuild.sources import converted
 from modelbuild.targets.openvino import ir
 from modelbuild.targets.openvino.model import IrModel
@@ -77,6 +77,8 @@ def _opened(job: Job) -> tuple[IrModel, int]:
     given = job.inputs["model"]
     if given.is_dir():
         raise BuildError("this is a folder. Name the .xml file in it.")
+    if given.suffix == ".bin" and not file_kinds.identify(given):
+        raise BuildError(f"{given.name} is an IR's weights. Name {given.stem}.xml, which has its network.")
     description = IrModel(given).describe()
     if (version := description.facts["ir_version"]) < OLDEST_VERSION:
         raise BuildError(
