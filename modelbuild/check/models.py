@@ -25,6 +25,6 @@ def open_model(path: Path) -> Model:
         return known[max(fitting, key=len)](path)
     if path.is_dir():
         raise BuildError(f"{path} is a folder with no {SAVED_MODEL}. Name a model's file.")
-    if kind := file_kinds.identify(path):
+    if (kind := file_kinds.identify(path)) and kind.way_on:
         raise BuildError(f"{path.name} cannot be opened here: {kind.explained(path)}")
     raise BuildError(f"{path.name} is of no kind that can be read: give one of {listed(sorted(known), 30)}.")
