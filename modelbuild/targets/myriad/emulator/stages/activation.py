@@ -56,7 +56,9 @@ def _along_channels(call: Call, index: int) -> np.ndarray:
 def relu(call: Call, has_bias: int, slope: float) -> None:
     known(has_bias == len(call.buffers) - 2, "a bias that its parameters do not announce")
     x = call.planar(0)
-    call.write_planar(1, leaky(x + _along_channels(call, 2) if has_bias else x, slope))
+    call.write_planar(
+        1, leaky(x + _along_channels(call, 2) if has_bias else x, slope), moved=not (has_bias or slope)
+    )
 
 
 @stage("PRelu", "hhh")
@@ -81,9 +83,10 @@ def scale_shift(call: Call) -> None:
 
 @stage("Power", "hh", "fff")
 def power(call: Call, shift: float, factor: float, exponent: float) -> None:
+    is_exact = (shift, abs(factor), exponent) == (0, 1, 1)
     base = call.planar(0) if factor == 1 else call.planar(0) * factor
     base = base + shift if shift else base
-    call.write_planar(1, base if exponent == 1 else base**exponent)
+    call.write_planar(1, base if exponent == 1 else base**exponent, moved=is_exact)
 
 
 @stage("Clamp", "hh", "ff")
