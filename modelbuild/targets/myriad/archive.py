@@ -85,7 +85,8 @@ def run(job: Job) -> Result:
     ]
     outputs = _ordered([each.port for each in header.outputs], interface.outputs(source))
     decoders = [_head(job, index, outputs) for index in range(len(job.options["heads"]))]
-    notes, key = [], (*KEY, "heads")
+    notes: list[str] = []
+    key: Key = (*KEY, "heads")
     if "task" in job.inputs and (task := task_step.read(job.inputs["task"])):
         if made := task_head.head(task, outputs, _ends_in_softmax(source)):
             decoders, key = [made], KEY
