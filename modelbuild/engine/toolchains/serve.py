@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import select
 import subprocess
 import sys
 import tempfile
@@ -16,7 +17,7 @@ from modelbuild.api.lazy import np
 from modelbuild.api.model import Tensors
 from modelbuild.engine.toolchains import install
 from modelbuild.engine.toolchains.catalog import Toolchain
-from modelbuild.engine.toolchains.invoke import ToolCrash, ToolError
+from modelbuild.engine.toolchains.invoke import ToolCrash, ToolError, ToolTimeout
 
 ENTRY = Path(__file__).with_name("serve_entry.py")
 
@@ -24,10 +25,12 @@ ENTRY = Path(__file__).with_name("serve_entry.py")
 class Server:
     """Calls `load(request)` of the file `script`.py, which returns a function from arrays to arrays, by name.
 
-    Paths in `request` arrive as absolute strings. The process ends with this object.
+    Paths in `request` arrive as absolute strings. The process ends with this object. `timeout` is for `load`.
     """
 
-    def __init__(self, name: str, script: str, request: Mapping[str, Any]) -> None:
+    def __init__(
+        self, name: str, script: str, request: Mapping[str, Any], timeout: float | None = None
+    ) -> None:
         toolchain = Toolchain(name)
         install.ensure(toolchain, functools.partial(print, file=sys.stderr))
         self._tool = toolchain.spec["purpose"]
@@ -45,6 +48,9 @@ class Server:
                 encoding="utf-8",
             )
         weakref.finalize(self, _end, self._process, folder)
+        if not select.select([self._process.stdout], [], [], timeout)[0]:
+            self._process.kill()
+            raise ToolTimeout(f"{self._tool} had not finished after {timeout:g} s, and was stopped.")
         self._reply()
 
     def __call__(self, inputs: Tensors) -> Tensors:

@@ -51,7 +51,7 @@ def simulated(job: Job) -> tuple[Runner, list[Input], str, list[str]]:
     }
     del model
     job.progress("building")
-    simulator, notes = _built(request)
+    simulator, notes = _built(request, options["timeout"])
 
     def simulate(sent: Tensors) -> Tensors:
         results = simulator({each.name: each.fitted(sent[each.name]) for each in inputs})
@@ -97,14 +97,14 @@ def _keep_for_simulation(job: Job) -> None:
     (job.out / OPTIONS).write_text(json.dumps(job.options), encoding="utf-8")
 
 
-def _built(request: dict[str, Any]) -> tuple[Server, list[str]]:
+def _built(request: dict[str, Any], timeout: float) -> tuple[Server, list[str]]:
     """The simulator of a file that the board can run, and what was rewritten for that."""
     from modelbuild.graph.lower import forms_of, lower
 
     lacks, notes = set[str](), []
     while True:
         try:
-            simulator = Server(TOOLCHAIN, "build", request)
+            simulator = Server(TOOLCHAIN, "build", request, timeout)
         except ToolError as error:
             cause = _cause(error)
             raise Rejection(f"RKNN-Toolkit2 cannot build the model: {cause}\n{REDUCE}", cause[:60]) from None

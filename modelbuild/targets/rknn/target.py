@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import model_validator
 
 from modelbuild.api.feed import Feed
+from modelbuild.api.options import TIMEOUT, Seconds
 from modelbuild.api.step import Step
 from modelbuild.api.target import Artifact, Needs, Target, Upstream
 from modelbuild.check.int8.quality import MinSnr
@@ -29,6 +30,8 @@ class RknnTarget(Target):
     """int8 needs `calibration`."""
     min_snr: MinSnr = None
     """For int8: the least signal-to-noise ratio, in dB, that the build accepts."""
+    timeout: Seconds = TIMEOUT
+    """The seconds after which the toolkit is stopped."""
 
     formats = (RknnModel,)
     natural_feed = Feed(color="RGB", layout="NHWC", dtype="uint8")
@@ -52,7 +55,7 @@ outputs = board.inference([np.ascontiguousarray(value) for value in inputs.value
         inputs = {"model": upstream.model, "reference": upstream.reference}
         if self.precision == "int8":
             inputs["calibration"] = upstream.calibration_for((*KEY, "precision"))
-        options = self.model_dump(include={"platform", "precision", "min_snr"}) | {
+        options = self.model_dump(include={"platform", "precision", "min_snr", "timeout"}) | {
             "feeds": upstream.feeds,
             "normalization": upstream.normalization,
             "tolerance": upstream.tolerance,

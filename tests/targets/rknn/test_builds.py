@@ -62,7 +62,10 @@ def test_the_lock_and_reproduce_go_by_its_figures(built):
 def test_an_operator_that_only_the_simulator_has_is_refused(project):
     graph = "(float[1,4,9,9] x) => (float[1,4] y) { a = Relu(x) [volume] y = Det(a) }"
     vendors.add_graph(project, "net", graph, "{rknn: }")
-    project.build().fails("the board's runtime lacks these nodes", "volume (Det)")
+    vendors.add_graph(project, "stalled", graph, "{rknn: {timeout: 0.01}}")
+    project.build("--continue").fails(
+        "runtime lacks these nodes", "volume (Det)", "not finished after 0.01 s"
+    )
 
 
 def test_a_file_that_outgrows_its_source_is_announced(project, shared):
