@@ -47,4 +47,23 @@ def _gives_nothing(branch: gs.Graph) -> bool:
     return result.shape == [0]
 
 
-REWRITES = [empty_guard, unpadded_pool]
+@rewrite("Conv", any_shape=True)
+def grouped_conv(node: Node, b: Rewriter) -> Results:
+    """A Conv in groups, which onnx2tf takes only in 2D, is given a height of 1, or done group by group."""
+    x, weights, bias, groups = *node.inputs[:2], node.input(2), node["group"]
+    if groups == 1 or weights.rank == 4 or (weights.rank == 3 and weights.size(1) == 1):
+        return None
+    if weights.rank == 3:
+        sizes = {name: node[name] and [1, *node[name]] for name in ("dilations", "kernel_shape", "strides")}
+        pads = node["pads"] and [0, node["pads"][0], 0, node["pads"][1]]
+        x, weights = (b.op("Unsqueeze", each, axes=[2]) for each in (x, weights))
+        return b.op("Squeeze", b.like(node, x, weights, bias, pads=pads, **sizes), axes=[2])
+    fed, made = weights.size(1), weights.size(0) // groups
+    parts = []
+    for index in range(groups):
+        own = (each and b.slice(each, 0, index * made, (index + 1) * made) for each in (weights, bias))
+        parts.append(b.like(node, b.slice(x, 1, index * fed, (index + 1) * fed), *own, group=1))
+    return b.concat(parts, 1)
+
+
+REWRITES = [empty_guard, grouped_conv, unpadded_pool]

@@ -107,9 +107,18 @@ def test_a_newer_form_that_onnx2tf_refuses_is_lowered(network):
 
 
 def test_a_node_that_cannot_be_converted_is_named(network):
-    graph = "(float[1,2,4,4] x, float[2,2,1,1] w) => (float[1,2,4,4] y) {[mixer] y = Conv(x, w)}"
-    with pytest.raises(BuildError, match=r"the node mixer \(Conv\): conv weights must be constant"):
-        network(graph).tflite()
+    with pytest.raises(BuildError, match=r"the node volume \(Det\): "):
+        network("(float[1,6,6] x) => (float[1] y) {[volume] y = Det(x)}").tflite()
+
+
+def test_convolutions_in_groups_outside_2d_and_with_computed_weights(network):
+    graph = """(float[1,4,9] a, float[1,4,3,3,3] b, float[1,2,4,4] c, float[2,2,1,1] w)
+        => (float[1,6,4] x, float[1,6,2,2,2] y, float[1,2,4,4] z) {
+        x = Conv<group=2, pads=[1,0], strides=[2]>(a, line, bias)  y = Conv<group=2>(b, cube, bias)
+        z = Conv(c, w)
+    }"""
+    net = network(graph, line=(6, 2, 3), cube=(6, 2, 2, 2, 2), bias=(6,))
+    assert_agrees(net, net.tflite())
 
 
 def test_activations_and_matrix_products_run_in_int8(network):
