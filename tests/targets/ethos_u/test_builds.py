@@ -38,13 +38,11 @@ def test_a_network_goes_wholly_to_the_npu_and_is_held_to_its_sram(project):
 
 @slow
 def test_operators_on_the_cpu_are_listed_and_all_of_them_there_is_a_failure(network):
-    head = "(float[1,4,8,8] x) => (float[1,4,8,8] y) "
-    cost = (
-        network(head + "{ a = Conv(x, w) y = Elu(a) }", w=(4, 4, 1, 1)).target("ethos_u").result.facts["cost"]
-    )
-    assert [name.split()[-1] for name in cost["cpu_operators"]] == ["(ELU)"]
-    with pytest.raises(BuildError, match=r"nothing runs on the NPU: Vela leaves y \(ELU\)"):
-        network(head + "{ y = Elu(x) }").target("ethos_u")
+    head = "(float[1,8] x) => (float[1,3] y) <int64[3] picked = {5, 0, 2}> "
+    net = network(head + "{ a = MatMul(x, w) y = Gather<axis = 1>(a, picked) }", w=(8, 8))
+    assert net.target("ethos_u").result.facts["cost"]["cpu_operators"] == ["y (GATHER)"]
+    with pytest.raises(BuildError, match=r"nothing runs on the NPU: Vela leaves y \(GATHER\)"):
+        network(head + "{ y = Gather<axis = 1>(x, picked) }").target("ethos_u")
 
 
 @pytest.mark.parametrize(
