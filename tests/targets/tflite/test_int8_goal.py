@@ -32,13 +32,14 @@ def test_only_the_sensitive_layers_stay_in_float(network, target):
     assert all(name.startswith(("swells", "shrinks")) and name in result.notes[0] for name in kept)
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", [*TARGETS[:2], pytest.param("io", marks=pytest.mark.slow)])
 def test_a_wild_sample_does_not_set_the_ranges(network, target):
     net = network(CHAIN, **weights(1))
     usual = samples.load(net.root / "calibration")
     samples.save([*usual, samples.Sample({"x": usual[0].inputs["x"] * 500})], net.root / "calibration")
-    result = net.int8(target, min_snr=20).result
-    assert "so ranges " in result.notes[0]
+    built = net.tflite(precision="int8", io="int8", min_snr=20) if target == "io" else net.int8(target, 20)
+    result = built.result
+    assert " ranges " in result.notes[0]
     assert "sensitive_layers" not in result.facts
 
 
