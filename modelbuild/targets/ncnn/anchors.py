@@ -61,7 +61,8 @@ def add(model: onnx.ModelProto) -> None:
 
 
 def removed(layers: list[Layer]) -> list[Layer]:
-    kept, sources = [], {}
+    kept = []
+    sources: dict[str, str] = {}
     for layer in layers:
         layer.inputs = [sources.get(name, name) for name in layer.inputs]
         if layer.kind == "LRN" and 0 < float(layer.parameters.get("2", 1)) < 2 * ALPHA:

@@ -29,7 +29,7 @@ class NcnnModel(Model):
 
     def describe(self) -> Description:
         blobs = {
-            name: TensorInfo(name, "float32", shape and [*shape], layer.kind == "MemoryData")
+            name: TensorInfo(name, "float32", [*shape] if shape else None, layer.kind == "MemoryData")
             for layer in self._layers
             for name, shape in zip(layer.outputs, layer.shapes(), strict=True)
         }

@@ -54,7 +54,7 @@ def simplify(file: Flatbuffer) -> None:
         if file.dtype(result) != "float32":
             pass
         elif kind == "NEG":
-            factor = file.add_constant(name, np.float32([-1]))
+            factor = file.add_constant(name, np.array([-1], np.float32))
         elif kind == "SQUARE" or (kind == "POW" and _is_all(file, rest[0], 2)):
             factor = x
         elif kind == "POW" and _is_all(file, rest[0], 0.5):
@@ -116,7 +116,10 @@ def _table(file: Flatbuffer, function: Callable[[Any], Any], source: int, result
     return [
         file.operator("CAST", [source], [signed]),
         file.operator(
-            "ADD", [signed, file.add_constant(f"{name}/first", np.int32([128]))], [index], AddOptionsT()
+            "ADD",
+            [signed, file.add_constant(f"{name}/first", np.array([128], np.int32))],
+            [index],
+            AddOptionsT(),
         ),
         file.operator("GATHER", [table, index], [result], GatherOptionsT()),
     ]
