@@ -65,10 +65,11 @@ def disturb_constants(model: onnx.ModelProto, draw: int) -> None:
     """Edit `model`'s constants by `EXAGGERATION` times what rounding them to FP16 does.
 
     Draw 0 goes the way of the rounding. The compiler folds some constants before it rounds them, so
-    the other draws go random ways. Whole numbers stay whole, but for a divisor, which becomes a factor.
+    the other draws go random ways. Whole numbers stay whole, but for a divisor, which becomes a factor,
+    and a term that takes in a bias.
     """
     graph, random = model.graph, np.random.RandomState(draw)
-    divisors = {node.input[1] for node in graph.node if node.op_type == "Div"}
+    folded = {node.input[1] for node in graph.node if node.op_type == "Div"} | _terms_after_biases(graph)
     exponents = {node.input[1] for node in graph.node if node.op_type == "Pow"}
     for name, tensor in _data_constants(graph, varying(model), _inside_normalisations(graph)).items():
         exact = onnx.numpy_helper.to_array(tensor).ravel()
@@ -77,10 +78,28 @@ def disturb_constants(model: onnx.ModelProto, draw: int) -> None:
         normal = (np.abs(exact) >= SMALLEST) & (np.abs(exact) <= LARGEST)
         if draw == 0:
             values[normal] += (EXAGGERATION - 1) * (values[normal] - exact[normal])
-        elif name in divisors or (name not in exponents and np.any(exact != np.rint(exact))):
+        elif name in folded or (name not in exponents and np.any(exact != np.rint(exact))):
             signs = random.randint(0, 2, values.size, np.int8) * 2 - 1
             values *= 1 + signs * np.float32(EXAGGERATION * TYPICAL_ERROR)
         tensor.raw_data = values.astype("<f4").tobytes()
+
+
+def _terms_after_biases(graph: onnx.GraphProto) -> set[str]:
+    """Constants that are added to a layer's result, such as a grid. The compiler rounds their sum with its
+    bias, so each becomes a copy that no other node reads."""
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    layers = (node for node in graph.node if node.op_type in ("Conv", "ConvTranspose", "Gemm"))
+    biased = {node.output[0] for node in layers if any(node.input[2:])}
+    copies = set()
+    for node in graph.node:
+        if node.op_type in ("Add", "Sub") and not biased.isdisjoint(node.input):
+            for index, name in enumerate(node.input):
+                if name in constants:
+                    copy = graph.initializer.add()
+                    copy.CopyFrom(constants[name])
+                    copy.name = node.input[index] = f"{node.output[0]}/fp16:term"
+                    copies.add(copy.name)
+    return copies
 
 
 def _data_constants(graph: onnx.GraphProto, live: set[str], fused: set[str]) -> dict[str, onnx.TensorProto]:

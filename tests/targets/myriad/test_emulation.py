@@ -111,6 +111,15 @@ def test_an_output_that_is_constant_on_every_sample_is_not_called_verified(myria
     assert (result.facts["verified"], result.verification["not_compared"]) == ("no", ["y"])
 
 
+@pytest.mark.slow
+def test_a_bias_that_is_rounded_together_with_a_grid_is_no_wrong_stage(myriad):
+    graph = """g (float[1,4,8,8] x) => (float[1,2,8,8] y) {
+        c = Conv(x, w, b)  moved = Add(grid, c)  r = Relu(moved)  y = Sub(r, grid) }"""
+    weights = {"w": (2, 4, 1, 1), "b": (2,), "grid": np.arange(128).reshape(1, 2, 8, 8) + 100}
+    figures = myriad(graph, weights=weights).run("myriad-verify").verification
+    assert 0.01 < figures["error"] <= figures["tolerance"]
+
+
 def test_an_overflow_between_stages_is_a_warning(myriad):
     graph = """g (float[1,64] x) => (float[1,64] y) <float k = {8}> {
         a = Mul(x, k)  e = Exp(a)  y = Log(e) }"""
