@@ -129,7 +129,8 @@ def exported(job: Job, loaded: Loaded) -> Result:
     trained = {"color": color, "mean": loaded.mean, "std": loaded.std}
     (job.out / PREPROCESS).write_text(json.dumps(trained), encoding="utf-8")
     if loaded.task:
-        (job.out / TASK).write_text(json.dumps(loaded.task), encoding="utf-8")
+        known = {key: value for key, value in loaded.task.items() if value not in (None, [])}
+        (job.out / TASK).write_text(json.dumps(known), encoding="utf-8")
     # The libraries check sizes in Python, which is of no concern while sizes are fixed.
     is_static = all(isinstance(dim, int) for given in inputs.values() for dim in given["shape"])
     warnings = [text for text in result.warnings if not (is_static and text.startswith("tracing "))]
