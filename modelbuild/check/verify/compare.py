@@ -165,10 +165,11 @@ class Comparison:
     def run(self, run: Runner, samples: Iterable[Sample], what: str) -> None:
         for sample in samples:
             results = run(sample.inputs)
-            for name, expected in sample.outputs.items():
+            actual, wanted = self._detections.trimmed(results, sample.outputs)
+            for name, expected in wanted.items():
                 if name not in results:
                     raise Mismatch(f'{what} has no output "{name}". It has: {listed(results)}.', sample)
-                if (shape := np.shape(results[name])) != np.shape(expected):
+                if (shape := np.shape(actual[name])) != np.shape(expected):
                     shapes = f"the shape {list(shape)}, not {list(np.shape(expected))}"
                     raise Mismatch(f'{what} gives the output "{name}" {shapes}.', sample)
             self.add(results, sample)

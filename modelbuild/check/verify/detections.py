@@ -7,6 +7,7 @@ Among the outputs that TopK or NonMaxSuppression has picked:
    Where they are not, a minority of the rows can.
 3. Of the rows that tie with the last, a runtime may keep others. If that is most of a long list, as in an
    untrained detector, the tie must be as close as float32's rounding, and only the scores are compared.
+   Suppression among such ties may also leave another number of rows.
 """
 
 from __future__ import annotations
@@ -45,8 +46,27 @@ class Detections:
             _after(model, {"NonMaxSuppression"}),
         )
 
+    def trimmed(self, actual: Tensors, expected: Tensors) -> tuple[Tensors, Tensors]:
+        """Both with as many rows, if one list is longer only by rows that tie with the other's last."""
+        names = [name for name in expected if name in self.suppressed and name in actual]
+        counts = {(np.shape(actual[name])[:1], np.shape(expected[name])[:1]) for name in names}
+        if len(counts) != 1 or len(lengths := set(itertools.chain(*counts.pop()))) != 2:
+            return actual, expected
+        if (count := min(lengths)) < LONG:
+            return actual, expected
+        longer = actual if len(actual[names[0]]) > count else expected
+        table = np.hstack([np.reshape(longer[name], (max(lengths), -1))[:, :WIDEST] for name in names])
+        is_score = (table % 1 != 0).any(0) & (np.diff(table, axis=0) <= 0).all(0)
+        if not (is_score & (np.ptp(table[count - 1 :], axis=0) <= EXACT_TIE * table[0])).any():
+            return actual, expected
+        return (
+            {**actual, **{name: actual[name][:count] for name in names}},
+            {**expected, **{name: expected[name][:count] for name in names}},
+        )
+
     def aligned(self, actual: Tensors, expected: Tensors, tolerance: float) -> tuple[Tensors, Tensors]:
         """Both, with the rows of `actual` in the order of `expected`, and zeros past the count."""
+        actual, expected = self.trimmed(actual, expected)
         names = [name for name in expected if name in self.picked]
         if not names or any(actual[name].shape != expected[name].shape for name in names):
             return actual, expected
@@ -126,9 +146,12 @@ def _reorder(actual: list[np.ndarray], expected: list[np.ndarray], tolerance: fl
     free = list(misfits)
     for row in misfits:
         distances = np.abs(ours[free] - theirs[row]).max(1)
+        near = NEAR
         if score is not None:
+            if len(theirs) >= LONG and theirs[row, score] - theirs[-1, score] <= EXACT_TIE:
+                near = min(tolerance, NEAR)  # a neighbouring anchor may have been kept in its place
             distances[np.abs(theirs[free, score] - theirs[row, score]) > 2 * tolerance] = np.inf
-        if distances.min() <= NEAR:
+        if distances.min() <= near:
             counterparts[row] = free.pop(int(distances.argmin()))
     lost = [row for row in misfits if row not in counterparts]
     are_few = 2 * len(lost) <= len(theirs)

@@ -7,6 +7,7 @@ import pytest
 from modelbuild.api.errors import BuildError
 from modelbuild.check.verify import compare, measure, seeded
 from modelbuild.check.verify.compare import Mismatch
+from modelbuild.check.verify.detections import Detections
 from modelbuild.check.verify.samples import Sample
 from modelbuild.graph.run import Session
 
@@ -236,3 +237,14 @@ def test_a_result_that_is_nearer_to_float64_than_the_source_passes(dtype):
         lambda x: {"y": np.sin(x["x"] / 99.0)}, samples, "it", precision="fp32", model=model
     )
     assert result.verification["error"] > compare.FP32
+
+
+def test_suppression_may_leave_more_rows_only_among_ties():
+    def lengths(scores):
+        actual, expected = (
+            {"scores": np.float32(scores[:count]), "labels": np.arange(count)} for count in (20, 24)
+        )
+        return [len(side["labels"]) for side in Detections(actual, actual).trimmed(actual, expected)]
+
+    assert lengths(np.full(24, 0.25)) == [20, 20]
+    assert lengths(np.linspace(0.9, 0.3, 24)) == [20, 24]
