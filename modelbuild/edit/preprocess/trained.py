@@ -33,7 +33,8 @@ def completed(step: Step, source: str, name: str, overrides: Mapping[str, Any]) 
 
 def run(job: Job) -> Result:
     options, inputs = dict(job.options), dict(job.inputs)
-    own, known = options.pop(OWN), {}
+    own = options.pop(OWN)
+    known: dict[str, Any] = {}
     for file in sorted(inputs.pop(OWN).iterdir()):
         known |= json.loads(file.read_bytes())
     section = _complete(options["preprocess"][own["input"]], known | own["overrides"])

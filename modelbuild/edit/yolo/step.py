@@ -92,7 +92,8 @@ def _agrees(
     model: onnx.ModelProto, old: list[str], new: Mapping[str, str], task: Mapping[str, Any], dims: int
 ) -> bool:
     (port,) = interface.inputs(model)
-    values = Session(model)({port.name: np.random.default_rng(0).random(port.shape, np.float32)})  # type: ignore[arg-type]
+    shape = [int(dim or 1) for dim in port.shape or ()]
+    values = Session(model)({port.name: np.random.default_rng(0).random(shape, np.float32)})
     context = Context(task["kind"], tuple(task["input"]["size"]))
     expected, _ = yolo.joined({name: values[name] for name in old}, context, dims)
     actual, _ = yolo.joined({name: values[tensor] for name, tensor in new.items()}, context, dims)

@@ -42,7 +42,7 @@ def run(job: Job) -> Result:
     # A checkpoint may name the project's own layers, and the library may be an edited copy.
     with project_code(job) as load:
         load("ultralytics:settings.update")(sync=False)
-        yolo = _open(job, load("ultralytics:YOLO").args[1])
+        yolo = _open(job)
         loaded = _classifier(yolo, job) if yolo.task == "classify" else _detector(yolo, job)
     result = pretrained.exported(job, loaded)
     return replace(
@@ -50,14 +50,16 @@ def run(job: Job) -> Result:
     )
 
 
-def _open(job: Job, open_checkpoint: Any) -> Any:
+def _open(job: Job) -> Any:
+    from ultralytics import YOLO
+
     path = job.inputs["checkpoint"]
     if not zipfile.is_zipfile(path):
         raise BuildError(str(not_a_model(path, "an Ultralytics checkpoint")), KEY)
     # Ultralytics reads a meaning into a file's name, such as "yolov5n" or "rtdetr".
     (named := job.scratch / "checkpoint.pt").symlink_to(path.absolute())
     try:
-        yolo = open_checkpoint(str(named))
+        yolo = YOLO(str(named))
     except Exception as error:  # a pickle can raise anything
         message = str(pretrained.cannot_load("Ultralytics", error, KEY))
         raise BuildError(message.replace(str(named), path.name), KEY) from None
