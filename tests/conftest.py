@@ -1,3 +1,4 @@
+import compileall
 import os
 from pathlib import Path
 
@@ -13,6 +14,9 @@ settings.load_profile("seeded")
 
 for name in ("MODELBUILD_CACHE", "MODELBUILD_REMOTE", "MODELBUILD_REMOTE_READ_ONLY"):
     os.environ.pop(name, None)
+
+# Under PYTHONDONTWRITEBYTECODE, each of the thousands of processes would compile the package anew.
+compileall.compile_dir(REPOSITORY / "modelbuild", quiet=1)
 
 
 @pytest.fixture

@@ -23,6 +23,8 @@ LOST = 6.0
 """Below this, the noise is more than half of the signal's amplitude."""
 EVIDENCE = 32
 """How many values a channel needs for its ratio to be more than chance."""
+FAINT = 0.25
+"""In an output of probabilities, a channel whose norm over all samples is less has found nothing."""
 MOST_CHANGED = 0.25
 """The share of labels that may differ."""
 
@@ -90,6 +92,7 @@ def measure(run: Runner, samples: Iterable[Sample]) -> Quality:
     totals: dict[str, Any] = defaultdict(int)
     by_channel: dict[tuple[str, int, int, int], Any] = defaultdict(int)
     labels: dict[str, Any] = defaultdict(int)
+    not_scores = set()
     for sample in samples:
         quality.samples += 1
         results = run(sample.inputs)
@@ -106,6 +109,8 @@ def measure(run: Runner, samples: Iterable[Sample]) -> Quality:
             if expected.dtype.kind != "f" and expected.dtype.name not in ("uint8", "int8"):
                 labels[name] += np.array([np.sum(actual != expected), expected.size])
                 continue
+            if expected.dtype.kind != "f" or expected.min() < 0 or expected.max() > 1:
+                not_scores.add(name)
             terms = _terms(actual, expected)
             totals[name] += terms.reshape(4, -1).sum(1)
             for axis in {min(1, expected.ndim - 1), expected.ndim - 1}:
@@ -114,10 +119,15 @@ def measure(run: Runner, samples: Iterable[Sample]) -> Quality:
                 by_channel[name, axis, expected.ndim, size] += sums
     quality.signals = {name: _decibels(*sums[:2]) for name, sums in totals.items() if sums[3]}
     quality.changed = {name: round(float(count / size), 4) for name, (count, size) in labels.items()}
+
+    def has_signal(name: str, signal: float, noise: float) -> bool:
+        """A channel of zeros has none to lose. Nor has a detector's cell that stays empty on both sides."""
+        is_faint = name not in not_scores and max(signal, noise) < FAINT**2 < totals[name][0]
+        return bool(signal) and not is_faint
+
     quality.channels = sorted(
         Channel(
-            # A channel that is always zero has no signal to lose.
-            _decibels(signal, noise) if signal else EXACT,
+            _decibels(signal, noise) if has_signal(name, signal, noise) else EXACT,
             f"{name}[{','.join(str(index) if each == axis else ':' for each in range(rank))}]",
             bool(nonzero >= max(EVIDENCE, count / 2)),
         )

@@ -37,3 +37,12 @@ def test_labels_are_counted_and_not_subtracted():
 def test_an_output_of_another_size_is_explained():
     with pytest.raises(BuildError, match="extract"):
         measured(np.ones((3, 4)), np.ones((2, 4)))
+
+
+def test_an_empty_cell_of_scores_is_not_lost_but_a_class_that_was_found_is():
+    scores = np.full((1, 40, 40), 1e-3)
+    scores[0, :3, :20] = 0.9
+    rounded = np.round(scores * 256) / 256
+    assert measured(rounded, scores).failure(0.1) is None
+    rounded[0, 2] = 0
+    assert "y[:,2,:] is lost" in measured(rounded, scores).failure(3)
