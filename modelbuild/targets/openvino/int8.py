@@ -18,6 +18,7 @@ from modelbuild.check.int8.prepare import prepared
 from modelbuild.check.int8.search import Quantized
 from modelbuild.check.verify.samples import Tensors
 from modelbuild.graph import files
+from modelbuild.graph.float16 import LARGEST
 from modelbuild.targets.openvino import ir
 from modelbuild.targets.openvino.model import IrModel
 
@@ -65,7 +66,8 @@ def run(job: Job) -> Result:
     ) -> Quantized:
         quantized = _quantized(model, calibration, kept, ESTIMATORS[method], **settings)
         in_int8 = _in_int8(quantized) - {layer.name for layer in kept}
-        ir.save(quantized, xml := folder / "model.xml", fp16=any(layer.heavy for layer in kept))
+        _halve(quantized, {layer.name for layer in kept if layer.heavy})
+        ir.save(quantized, xml := folder / "model.xml")
         return Quantized(IrModel(xml), [layer for layer in layers if layer.name not in in_int8])
 
     variants = {search.SEVEN_BITS: partial(quantize, seven_bits=True)}
@@ -81,6 +83,17 @@ def _selecting(model: Any) -> Any:
             ends = (opset13.constant(value, node.get_element_type()) for value in (1, 0))
             utils.replace_node(node, opset13.select(node.input_value(0), *ends, name=node.friendly_name))
     return model
+
+
+def _halve(model: Any, names: set[str]) -> None:
+    """Store these layers' weights as float16, which OpenVINO's own compression skips in a quantized model."""
+    from openvino import opset13
+
+    for node in (node for node in model.get_ops() if node.friendly_name in names):
+        weights = node.input_value(1).get_node()
+        if weights.get_type_name() == "Constant" and abs(weights.data).max() <= LARGEST:
+            half = opset13.constant(weights.data.astype("float16"))
+            node.input(1).replace_source_output(opset13.convert(half, weights.get_element_type()).output(0))
 
 
 def _layer(node: Any, sources: list[Any]) -> Layer:
