@@ -35,3 +35,9 @@ def logic(node: Node, b: Rewriter) -> Results:
     if node.outputs[0].kind == "b":
         return b.op("Not", b.op("Equal", node.inputs[0], 0))
     return None
+
+
+@rewrite("IsNaN", any_shape=True)
+def is_nan(node: Node, b: Rewriter) -> Results:
+    """IsNaN, with which torch guards attention, becomes x != x."""
+    return b.op("Not", b.op("Equal", node.inputs[0], node.inputs[0]))

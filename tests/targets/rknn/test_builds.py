@@ -9,7 +9,7 @@ pytestmark = vendors.needs("rknn")
 AS_PEOPLE_HAVE_IT = """
 (uint8[1,8,8,3] x, float[N,4] v) => (float[1,3,8,8] y, float[N,4] z) <float k = {0.01}> {
     a = Transpose<perm = [0, 3, 1, 2]>(x)  b = Cast<to = 1>(a)  c = Mul(b, k)  y = Atan(c)
-    d = Gelu(v)  e = Sign(d)  f = Asinh(v)  z = Add(e, f)
+    d = Gelu(v)  e = Sign(d)  f = Asinh(v)  g = IsNaN(v)  z = Where(g, e, f)
 }"""
 
 

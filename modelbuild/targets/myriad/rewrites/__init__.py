@@ -18,7 +18,7 @@ from modelbuild.targets.myriad.rewrites import (
 
 LACKS = """
     Abs Acos Acosh Asin Asinh Atan Atanh Celu Compress Cos Cosh CumSum DequantizeLinear Det
-    Einsum GRU GreaterOrEqual HardSigmoid Hardmax LSTM LessOrEqual LpNormalization
+    Einsum GRU GreaterOrEqual HardSigmoid Hardmax IsNaN LSTM LessOrEqual LpNormalization
     LpPool MaxUnpool Mean Mod OneHot Or QuantizeLinear RNN ReduceL1 ReduceLogSum ReduceLogSumExp ReduceProd
     ReduceSumSquare ReverseSequence ScatterND Selu Shrink Sign Sin Sinh Softsign Tan Xor
     ArgMax:last ArgMin:last Cast:bool Conv:computed Conv:multiplier ConvTranspose:irregular Gather:negative

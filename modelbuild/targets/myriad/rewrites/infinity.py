@@ -8,12 +8,10 @@ from modelbuild.graph.nodes import Node
 from modelbuild.graph.rewriter import Results, Rewriter, rewrite
 
 
-@rewrite("IsInf", "IsNaN")
+@rewrite("IsInf")
 def not_finite(node: Node, b: Rewriter) -> Results:
-    """IsNaN becomes x != x, and IsInf a comparison with the largest FP16 number."""
+    """IsInf becomes a comparison with the largest FP16 number."""
     x = node.inputs[0]
-    if node.op == "IsNaN":
-        return b.op("Not", b.op("Equal", x, x))
     # OpenVINO's Greater is true of NaN.
     above = b.op("Less", LARGEST, x) if node.attrs.get("detect_positive", 1) else np.False_
     below = b.op("Less", x, -LARGEST) if node.attrs.get("detect_negative", 1) else np.False_
