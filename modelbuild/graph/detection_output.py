@@ -66,12 +66,12 @@ def detach(model: onnx.ModelProto) -> Detached | None:
     constants = [copy.deepcopy(each) for each in graph.initializer if each.name in call.input]
     types = {value.name: value.type for value in (*graph.input, *graph.value_info, *outputs)}
     types |= {each.name: onnx.helper.make_tensor_type_proto(each.data_type, each.dims) for each in constants}
-    ports = (
+    inputs, results = (
         [onnx.helper.make_value_info(formal, types[name]) for formal, name in zip(*side, strict=True)]
         for side in ((function.input, call.input), (function.output, call.output))
     )
     body = onnx.helper.make_model(
-        onnx.helper.make_graph(function.node, OP, *ports),
+        onnx.helper.make_graph(function.node, OP, inputs, results),
         opset_imports=function.opset_import,
         ir_version=model.ir_version,
     )

@@ -107,7 +107,8 @@ class _Writer:
         floats = values * scales[0] * scales[1] * attributes.get("alpha", 1)
         return [first, second, self._constant(bias, floats)], grid
 
-    def _real(self, name: str, scale: str, zero: str, axis: int = 0) -> str | None:
+    def _real(self, *operand: str, axis: int = 0) -> str | None:
+        name, scale, zero = operand
         if (name, scale, zero) in self._floats:
             return self._floats[name, scale, zero]
         steps = self._value(scale)

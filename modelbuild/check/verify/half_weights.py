@@ -13,7 +13,8 @@ from modelbuild.graph.model import OnnxModel
 
 ADVICE = (
     "FP16's rounding may be the cause. Judge it on real inputs with `verify.samples`, since noise can "
-    "exaggerate the error, or take `precision: fp32` where the target has it."
+    "exaggerate the error, or take `precision: fp32` where the target has it. To accept the error, give the "
+    "target a `tolerance`."
 )
 
 

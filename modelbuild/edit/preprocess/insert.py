@@ -70,21 +70,20 @@ def _unpack(chain: _Chain, pipeline: Pipeline) -> None:
     chain.transpose(pipeline.feed.layout, "NCHW")
     pairs = {"kernel_shape": [1, 2], "strides": [1, 2]}
     if pipeline.frame == "RAW16":
-        chain.add("Conv", np.float32([[[[1, 256]]]]) / unit(pipeline), **pairs)
+        chain.add("Conv", np.array([[[[1, 256]]]], np.float32) / unit(pipeline), **pairs)
         return
     frame, height = chain.tensor, pipeline.feed.dim("H")
-    chain.add("Slice", *np.int64([[0], [height], [2]]))
+    chain.add("Slice", *np.array([[0], [height], [2]], np.int64))
     chain.add("Sub", np.float32(16))
     chain.add("Relu")
     luma = chain.add("Mul", np.float32(LUMA_GAIN))
     chain.tensor = frame
-    chain.add("Slice", *np.int64([[height], [height * 3 // 2], [2]]))
+    chain.add("Slice", *np.array([[height], [height * 3 // 2], [2]], np.int64))
     chain.add("Sub", np.float32(128))
-    chain.add("Conv", np.float32(CHROMA_GAINS).reshape(3, 1, 1, 2), **pairs)
+    chain.add("Conv", np.array(CHROMA_GAINS, np.float32).reshape(3, 1, 1, 2), **pairs)
     nearest = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-    chain.add(
-        "Resize", "" if chain.opset >= 13 else np.zeros(0, np.float32), np.float32([1, 1, 2, 2]), **nearest
-    )
+    region = "" if chain.opset >= 13 else np.zeros(0, np.float32)
+    chain.add("Resize", region, np.array([1, 1, 2, 2], np.float32), **nearest)
     chain.add("Add", luma)
     chain.add("Clip", np.float32(0), np.float32(255))
 

@@ -48,7 +48,7 @@ class Server:
                 encoding="utf-8",
             )
         weakref.finalize(self, _end, self._process, folder)
-        if not select.select([self._process.stdout], [], [], timeout)[0]:
+        if self._process.stdout and not select.select([self._process.stdout], [], [], timeout)[0]:
             self._process.kill()
             raise ToolTimeout(f"{self._tool} had not finished after {timeout:g} s, and was stopped.")
         self._reply()

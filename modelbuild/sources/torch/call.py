@@ -56,7 +56,7 @@ class Call:
         else:
             # Tracing a call of compiled code keeps its branches.
             wrapper = torch.nn.ModuleDict({"model": self.module}).eval()
-            wrapper.forward = lambda *tensors: tuple(_flattened(bound.call(self.module, tensors)))  # type: ignore[method-assign]
+            wrapper.forward = lambda *tensors: tuple(_flattened(bound.call(self.module, tensors)))
             yield torch.jit.trace(wrapper, example, check_trace=False)
 
     def _run(self, values: Tensors) -> Any:

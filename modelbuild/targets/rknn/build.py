@@ -31,6 +31,7 @@ OPSET = 19
 SIMULATOR = "Rockchip's simulator, which runs the graph and not the file"
 OUTGROWN = 2
 """How many times the size of its source a file may have, besides a megabyte, with no warning."""
+RULE = re.compile(r"in rknn\.api\.rules\.\w+\._p_(\w+)")
 LAYER = re.compile(r"\] \d+ +(\w+) +\w+ +(CPU|NPU) .* \d+/\d+/(\d+) +\d+ +\w+:(.*?) *$", re.MULTILINE)
 """A row of the log's table: operator, place, cycles and name."""
 
@@ -48,6 +49,7 @@ def simulated(job: Job) -> tuple[Runner, list[Input], str, list[str]]:
         "std": [each.std for each in inputs],
         "dataset": _dataset(job, inputs) if options["precision"] == "int8" else None,
         "outputs": list(shapes),
+        "skip": [],
     }
     del model
     job.progress("building")
@@ -101,11 +103,16 @@ def _built(request: dict[str, Any], timeout: float) -> tuple[Server, list[str]]:
     """The simulator of a file that the board can run, and what was rewritten for that."""
     from modelbuild.graph.lower import forms_of, lower
 
-    lacks, notes = set[str](), []
+    lacks, notes = set[str](), list[str]()
     while True:
         try:
             simulator = Server(TOOLCHAIN, "build", request, timeout)
         except ToolError as error:
+            # Some of the toolkit's optimizations crash, as one does on a YOLO's head.
+            if crashed := set(RULE.findall(error.log)).difference(request["skip"]):
+                request["skip"] += sorted(crashed)
+                notes.append(f"built without the toolkit's optimization {listed(crashed)}, which crashes.")
+                continue
             cause = _cause(error)
             raise Rejection(f"RKNN-Toolkit2 cannot build the model: {cause}\n{REDUCE}", cause[:60]) from None
         print(simulator.log)
@@ -149,8 +156,10 @@ def _dataset(job: Job, inputs: list[Input]) -> Path:
 def _cause(error: ToolError) -> str:
     """The toolkit logs the cause, and then returns -1, raises or aborts."""
     log = re.sub(r"\x1b\[[\d;]*m|\[\d\d:[\d:.]+\] ", "", error.log)
-    said = re.findall(r"^E (?!RKNN: Unkown op target|.*Traceback)(?:\w+: )?(.+)", log, re.MULTILINE)
-    return " ".join(dict.fromkeys([*said[:3], str(error).partition("\n")[0]]))[:600]
+    said = re.findall(
+        r"^E (?!RKNN: Unkown op target|.*Traceback|rknn-toolkit2 version)(?:\w+: )?(.+)", log, re.MULTILINE
+    )
+    return " ".join(dict.fromkeys([*said[:3], str(error).strip().rpartition("\n")[2]]))[:600]
 
 
 def _outgrown(size: int, source_size: int) -> list[str]:

@@ -45,7 +45,7 @@ def detection_output(layer: Layer, b: Emitter) -> Tensor:
     boxes = _boxes(layer, b)
     scores = _candidates(layer, b, boxes.size(0))
     most = layer.node.get_output_partial_shape(0)[2].get_length()
-    limits = (np.float32([layer[name]]) for name in ("nms_threshold", "confidence_threshold"))
+    limits = (np.array([layer[name]], np.float32) for name in ("nms_threshold", "confidence_threshold"))
     chosen = b.op("NonMaxSuppression", b.unsqueeze(boxes, 0), b.unsqueeze(scores, 0), [most], *limits)
     pairs = b.slice(chosen, 1, 1, END)
     # Padded, so that every shape from here on is fixed.

@@ -13,7 +13,10 @@ def load(request: dict) -> Callable[[dict], dict]:
 
     toolkit = RKNN(verbose=True)
     toolkit.config(
-        target_platform=request["platform"], mean_values=request["mean"], std_values=request["std"]
+        target_platform=request["platform"],
+        mean_values=request["mean"],
+        std_values=request["std"],
+        disable_rules=request["skip"],
     )
     done(toolkit.load_onnx(request["model"]), "load the model")
     done(
