@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 MASK = -1e4
 """A value this low before a softmax is an attention mask."""
+BINS = 64
+"""A heavy layer with no more constants than this holds positions, and nothing learned."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,19 @@ def masking(layers: Sequence[Layer]) -> list[Layer]:
     masked = _reached(light, {layer for layer in light if layer.lowest <= MASK})
     leading = _reached(light, softmaxes & masked, backwards=True) & masked.union(front(layers))
     return [layer for layer in light if layer in leading]
+
+
+def decoding(layers: Sequence[Layer]) -> list[Layer]:
+    """The layers at the end that weigh positions by a softmax, as a YOLO does for a box's sides.
+
+    They cost nearly nothing in float. In INT8 they move boxes by pixels, which no ratio of noise shows.
+    """
+    learned = {layer for layer in layers if layer.heavy and layer.weights > BINS}
+    before = _reached(layers, learned, backwards=True)
+    tail = [layer for layer in layers if layer not in before]
+    decoded = _reached(tail, {layer for layer in tail if "softmax" in layer.op.lower()})
+    is_weighed = learned and any(layer.heavy and layer.weights for layer in decoded)
+    return [layer for layer in tail if layer in decoded and is_weighed]
 
 
 def blocks(layers: Iterable[Layer]) -> list[list[Layer]]:

@@ -28,7 +28,7 @@ from modelbuild.api.target import Upstream
 from modelbuild.check.artifact import runner
 from modelbuild.check.diff import explain
 from modelbuild.check.int8 import held_back, quality, ranges, sensitivity
-from modelbuild.check.int8.layers import Layer, choices, masking
+from modelbuild.check.int8.layers import Layer, choices, decoding, masking
 from modelbuild.check.verify import samples
 from modelbuild.check.verify.compare import Mismatch
 from modelbuild.check.verify.samples import Sample
@@ -133,9 +133,9 @@ class _Search:
         self.floor = quality.FLOOR if job.options["min_snr"] is None else job.options["min_snr"]
 
     def try_choices(self, ways: Mapping[str, Quantize]) -> None:
-        masks = masking(self._layers)
+        always = [*masking(self._layers), *decoding(self._layers)]
         for number, ((choice, kept), way) in enumerate(itertools.product(choices(self._layers), ways)):
-            attempt = self._attempt(_Plan(ways[way], [*masks, *kept], [choice, way]))
+            attempt = self._attempt(_Plan(ways[way], [*always, *kept], [choice, way]))
             weak = (
                 f"the channel {each.name} has {each.snr} dB" for each in attempt.measured.weak(self.floor)
             )
