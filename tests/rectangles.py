@@ -52,7 +52,7 @@ def detector():
 
 def predictor(run, shape=(1, 3, SIDE, SIDE), feed=None, function=None, **given):
     """`given` is the section `task`, and `function` the decoder that it names."""
-    task = step.merged({}, {"kind": "detection", "classes": NAMES, **given})
+    task = step.merged({}, {"kind": "detection", "classes": NAMES, **given}, {})
     task["input"] = {"size": [None, None], "resize": "stretch"}
     port = Port("image", "float32", list(shape))
     return Predictor(run, task, decode.decoder(task, lambda name: function), port, feed or {})

@@ -88,7 +88,7 @@ def test_every_library_that_a_module_imports_is_a_tool_of_its_steps():
 
 
 def test_the_tools_are_those_of_the_modules_that_the_step_reaches():
-    assert {"onnx", "onnxsim", "onnxruntime"} <= described("modelbuild.targets.onnx.int8")["tools"].keys()
+    assert {"onnx", "onnxsim", "onnxruntime"} <= described("modelbuild.check.int8.qdq")["tools"].keys()
     assert not described("modelbuild.api.step")["tools"]
     assert "onnx" in described("modelbuild.api.step", modules=("modelbuild.graph.files",))["tools"]
 

@@ -40,6 +40,7 @@ def module(forward, arguments="x", layers="pass"):
 
 
 @pytest.mark.parametrize("exporter", EXPORTERS)
+@pytest.mark.slow
 def test_the_opset_asked_for_is_written_in_eval_mode_and_with_no_path(project, source, exporter):
     layers = (
         "nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.Dropout(), nn.Hardswish(), nn.LayerNorm(6), nn.Softmax(1)"
@@ -56,6 +57,7 @@ def test_the_opset_asked_for_is_written_in_eval_mode_and_with_no_path(project, s
 
 
 @pytest.mark.parametrize("exporter", EXPORTERS)
+@pytest.mark.slow
 def test_inputs_and_outputs_keep_the_recipes_names_and_order(project, source, exporter):
     forward = "return {'less': a - b * scale, 'same': a, 'none': None, 'pair': [b + 1, b + 2]}"
     project.write("recipes/net.py", module(forward, "unused, a, scale=2, b=None"))
@@ -93,6 +95,7 @@ def test_an_operator_that_torch_writes_only_in_a_later_opset_is_lowered(project,
 
 
 @pytest.mark.parametrize("condition", ["x.shape[1] > 80", "x.min() < 0"])
+@pytest.mark.slow
 def test_a_branch_that_tracing_froze_fails_with_the_tracers_warning(project, source, condition):
     project.write("recipes/net.py", module(f"if {condition}:\n    return x * 2\nreturn x + 1"))
     with pytest.raises(BuildError, match=r"(?s)Tracing keeps one path.*tracing net.py:10"):
@@ -111,6 +114,7 @@ def test_torchs_own_checks_of_sizes_are_no_warning(project, source):
     assert not source(recipe(inputs="{x: {shape: [1, 4, 8, 8]}}")).result.warnings
 
 
+@pytest.mark.slow
 def test_a_size_baked_in_by_torchs_own_layer_is_put_down_to_tracing(project, source):
     layers = "self.attend = nn.MultiheadAttention(8, 2)"
     project.write("recipes/net.py", module("return self.attend(x, x, x)[0]", layers=layers))
@@ -128,12 +132,14 @@ def test_a_size_baked_in_by_torchs_own_layer_is_put_down_to_tracing(project, sou
         ("return nn.functional.fold(x[None], (1, 2), 1)", "took opset 20"),
     ],
 )
+@pytest.mark.slow
 def test_what_the_recipe_leaves_open_is_chosen_and_said(project, source, forward, note):
     project.write("recipes/net.py", module(forward))
     assert source(recipe()).result.notes[0].startswith(note)
 
 
 @pytest.mark.parametrize("exporter", EXPORTERS)
+@pytest.mark.slow
 def test_a_dict_of_tensors_and_plain_values_reach_forward(project, source, exporter):
     forward = "y = (batch['a'] - batch['b']) * times + extra\nreturn y if final else (y, y)"
     project.write("recipes/net.py", module(forward, "batch, times, extra, other=0, final=False"))

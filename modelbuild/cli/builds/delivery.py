@@ -18,8 +18,6 @@ from modelbuild.engine.store.records import object_path
 from modelbuild.engine.store.watch import Watch
 
 TASK = "publish"
-LOCKED_ORDER = ("onnx", "openvino", "myriad", "tflite")
-"""The order of the targets in the digest that a lock file holds. Any others follow by name."""
 FIGURES = ("inputs", "outputs", "cost")
 """What locks a target whose bytes vary, in their place."""
 
@@ -78,9 +76,7 @@ def _pictures(build: RecipeBuild, steps: list[str]) -> dict[str, dict[str, Path]
 
 def lock_entry(described: dict[str, Any]) -> lockfile.Entry:
     """The manifest and the report are left out: their figures may differ from one CPU to another."""
-    recipe = dict(described["recipe"])
-    targets = recipe.get("targets", {})
-    recipe["targets"] = {name: targets[name] for name in LOCKED_ORDER if name in targets} | targets
+    recipe = _as_locked(described["recipe"])
     varying = {
         file: f"figures {digests.of_data([target[key] for key in FIGURES])[:12]}"
         for target in described.get("targets", {}).values()
@@ -97,6 +93,19 @@ def lock_entry(described: dict[str, Any]) -> lockfile.Entry:
         "tools": described["tools"],
         "artifacts": {file: artifact["sha256"] for file, artifact in described["artifacts"].items()}
         | varying,
+    }
+
+
+def _as_locked(recipe: dict[str, Any]) -> dict[str, Any]:
+    """In the form that the digests of format 1 cover: with its order of keys, and its default exporter."""
+
+    def ordered(section: dict[str, Any], *first: str) -> dict[str, Any]:
+        return {key: section[key] for key in first if key in section} | section
+
+    export = {key: value for key, value in recipe.get("export", {}).items() if value != {}}
+    return recipe | {
+        "export": export and ordered({"exporter": "torchscript"} | export, "opset", "exporter"),
+        "targets": ordered(recipe.get("targets", {}), "onnx", "openvino", "myriad", "tflite"),
     }
 
 

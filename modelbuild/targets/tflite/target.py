@@ -27,7 +27,7 @@ class TfliteTarget(Target):
     """For int8: the build fails if an output's signal-to-noise ratio is below this many dB (default 15)."""
     io: Literal["int8", "uint8"] | None = None
     """The ports' type in a file with no float tensor, as for TFLite Micro. Implies `precision: int8`."""
-    for_npu: SkipJsonSchema[bool] = False
+    for_npu: SkipJsonSchema[bool | None] = None
     """For a target that starts from this one: keep the functions that its compiler makes tables of."""
 
     formats = (TfliteModel,)

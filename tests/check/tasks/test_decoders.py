@@ -13,7 +13,7 @@ from modelbuild.check.tasks.prediction import Context
 
 
 def decoded(outputs, kind="detection", size=(100, 200), function=None, **given):
-    task = step.merged({}, {"kind": kind, **given})
+    task = step.merged({}, {"kind": kind, **given}, {})
     arrays = {name: np.asarray(value, np.float32) for name, value in outputs.items()}
     return decode.decoder(task, lambda name: function)(arrays, Context(kind, size, task["classes"]))
 

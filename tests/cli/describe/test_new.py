@@ -3,6 +3,7 @@ import shutil
 import tarfile
 
 import pytest
+import torch
 import yaml
 
 from modelbuild.cli.builds.results import recipe_of
@@ -55,7 +56,7 @@ def test_its_comments_are_settings_once_they_are_answered(project, drafted):
     ],
 )
 def test_a_mistake_writes_nothing(project, drafted, cli, name, source, words):
-    project.write("best.pt", "weights")
+    torch.save({"weight": torch.ones(1)}, project.root / "best.pt")
     project.write("lfs.onnx", "version https://git-lfs.github.com/spec/v1")
     before = drafted.read_bytes()
     assert words in cli("new", name, "--from", source).stderr

@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import onnxruntime
+import pytest
 
 HEADER = '<ir_version: 8, opset_import: ["": 13]>'
 NET = HEADER + "net (float[1,3] x) => (float[1,3] y) { [negate] hidden = Neg(x)  [last] y = Relu(hidden) }"
@@ -60,6 +61,7 @@ def test_every_form_of_option_comes_through_a_recipe_file(project):
     assert output(project, "net").tolist() == [[1, 2, -1.5]]
 
 
+@pytest.mark.slow
 def test_a_python_step_is_redone_when_what_it_imports_changes(project):
     project.onnx("recipes/net.onnx", NET)
     project.write("recipes/choice.py", "OP = 'Abs'")

@@ -86,13 +86,8 @@ def outcome(case, model, target):
     return "right" if is_right else "wrong", result
 
 
-@pytest.mark.parametrize(
-    ("target", "share"),
-    [
-        (11, 0.95),
-        *(pytest.param(*each, marks=pytest.mark.slow) for each in [(9, 0.7), (13, 0.95), (19, 0.95)]),
-    ],
-)
+@pytest.mark.parametrize(("target", "share"), [(9, 0.7), (11, 0.95), (13, 0.95), (19, 0.95)])
+@pytest.mark.slow
 def test_nearly_all_convert_and_none_is_wrong(cases, target, share):
     outcomes = {case.name: outcome(case, case.model, target)[0] for case in cases}
     vision = [case.name for case in cases if case.model.graph.node[0].op_type in VISION]

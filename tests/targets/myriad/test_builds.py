@@ -46,6 +46,7 @@ def test_only_new_shaves_compile_again(project):
     assert archive.getConfigV1().model.heads[0].metadata.classes == ["cat", "dog"]
 
 
+@pytest.mark.slow
 def test_a_rejected_operator_fails_the_build_and_reduce_isolates_it(project):
     graph = 'g (float[2,6,6] x) => (float[2] y) { r = Relu(x)  ["volume"] d = Det(r)  y = Neg(d) }'
     project.onnx("recipes/net.onnx", HEADER + graph)

@@ -66,7 +66,7 @@ def test_a_tool_that_never_exits_is_stopped(run):
 def test_on_arm_one_sentence_names_the_way_out(monkeypatch):
     monkeypatch.setattr(platform, "machine", lambda: "aarch64")
     with pytest.raises(
-        BuildError, match=r"cannot be installed on \w+ aarch64: build this target on Linux x86-64"
+        BuildError, match=r"cannot be installed on \w+ aarch64: it needs Linux x86-64. Build in WSL"
     ):
         install.ensure(catalog.Toolchain(NAME), print)
     assert "cannot be installed" in doctor()

@@ -16,7 +16,7 @@ from modelbuild.targets.myriad.network import TOOLCHAIN, prepare
 from modelbuild.targets.openvino.model import IrModel
 
 # One worker converts them all, once.
-pytestmark = pytest.mark.xdist_group("legalize-tools")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("legalize-tools")]
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +81,6 @@ def test_it_compiles_and_the_compilers_network_is_right(case, parse, networks, c
     check(job.out / f"{case.name}.xml", networks[case.name], parse(case.text, case.opset), compare.FP32)
 
 
-@pytest.mark.slow
 def test_model_optimizer_converts_it_rightly(case, parse, networks, optimized, job):
     assert optimized[case.name] is None
     check(job.out / f"{case.name}_mo.xml", networks[case.name], parse(case.text, case.opset), compare.FP16)
