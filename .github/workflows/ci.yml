@@ -7,7 +7,7 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-24.04
-    timeout-minutes: 40
+    timeout-minutes: 45
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
@@ -18,5 +18,5 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: ~/.cache/modelbuild
-          key: toolchains-${{ hashFiles('modelbuild/toolchains/*/*.json') }}
+          key: toolchains-${{ hashFiles('modelbuild/**/toolchain/*.json') }}
       - run: .ci/run
