@@ -54,6 +54,8 @@ def predicted(path, photo):
 )
 def test_each_targets_layout_gives_the_librarys_objects(tmp_path, checkpoint, photo, architecture, config):
     expected = predicted(checkpoint(architecture, **config), photo)
+    if expected.masks is not None:  # Its masks cover the letterbox's bars, and ours only the photograph.
+        expected = expected[expected.masks.data[:, :, 16:80].sum((1, 2)) > 0]
     assert len(expected.boxes) >= 2
     steps = Steps(tmp_path, RECIPE)
     for target, first in (("onnx", "output0"), ("myriad", "output1_yolo"), ("tflite", "boxes")):

@@ -80,15 +80,15 @@ def plain_gemm(node: Node, b: Rewriter) -> Results:
     return product if node["alpha"] == 1 else product * node["alpha"]
 
 
-@rewrite("Sigmoid")
-def swish_order(node: Node, b: Rewriter) -> Results:
-    """In Sigmoid(k * x) the constant comes second: Model Optimizer's swish takes the first factor for x."""
-    product = node.inputs[0].producer("Mul")
-    return (
-        b.like(node, product.inputs[1] * product.inputs[0])
-        if product and product.inputs[0].is_constant
-        else None
-    )
+@rewrite("Mul")
+def plain_swish(node: Node, b: Rewriter) -> Results:
+    """x * Sigmoid(k * x) becomes the swish of k * x, over k. Model Optimizer takes either factor for x."""
+    for x, gate in (node.inputs, node.inputs[::-1]):
+        product = (sigmoid := gate.producer("Sigmoid")) and sigmoid.inputs[0].producer("Mul")
+        for first, k in (product.inputs, product.inputs[::-1]) if product else ():
+            if sigmoid and first is x and k.value is not None and k.value.all():
+                return sigmoid.inputs[0] * gate * (1 / k.value)
+    return None
 
 
 @rewrite("RoiAlign", any_shape=True)
