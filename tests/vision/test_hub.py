@@ -108,3 +108,12 @@ def test_a_saved_model_gives_the_librarys_output(here, bus, family, head, config
     np.testing.assert_allclose(actual, expected, atol=1e-3 * np.abs(expected).max())
     steps.run("task")
     assert steps.results["task"].facts.get("task", {}).get("kind") == kind
+
+
+def test_a_processor_with_bounds_and_no_size_gives_the_least_that_detr_is_trained_at(tmp_path):
+    from transformers import DetrImageProcessor
+
+    from modelbuild.sources.huggingface import processor
+
+    DetrImageProcessor().save_pretrained(tmp_path)
+    assert processor.read(tmp_path).size == [480, 480]

@@ -8,6 +8,9 @@ from modelbuild.api.lazy import np
 
 PROBE = (512, 512)
 """The size that a processor which does not resize is taken to want."""
+LEAST_TRAINED = 480
+"""A detector whose processor gives only bounds, as DETR's does, is trained on sides from this up to 800.
+At 800, the Myriad compiler does not finish."""
 UNCROPPED = 384
 """From this size on, ConvNeXt's processor stretches, and ignores its `crop_pct`."""
 
@@ -35,7 +38,10 @@ def read(folder: Path) -> Processor:
     color = "BGR" if ((red - black) * std).argmax() == 2 else "RGB"
     # The processor computes in float32.
     mean, std = ([round(float(value), 6) + 0.0 for value in values] for values in (-black * std, std))
-    return Processor([height, width], color, mean, std, _fitting(processor, height))
+    bounds = dict(getattr(processor, "size", None) or {})
+    is_free = bounds.get("shortest_edge") and bounds.get("longest_edge")
+    size = [min(side, LEAST_TRAINED) if is_free else side for side in (height, width)]
+    return Processor(size, color, mean, std, _fitting(processor, height))
 
 
 def _fitting(processor: Any, height: int) -> dict[str, Any]:

@@ -39,7 +39,7 @@ def test_blobs_are_read_as_depthai_reads_them(project, recipe, cli, described):
     blob, found = depthai.OpenVINO.Blob(path), described(path)
     assert (found["kind"], found["shaves"], found["stages"]) == ("blob", 6, blob.stageCount)
     assert found["inputs"][0]["shape"] == blob.networkInputs["image"].dims[::-1]
-    assert "keep_ir" in cli("inspect", path, "--nodes").stderr
+    assert len(described(path, "--nodes")["nodes"]) == blob.stageCount
     assert "cannot start from a compiled" in cli("new", "again", "--from", path).stderr
     superblob = project.write("a.superblob", struct.pack(">Q128x", path.stat().st_size) + path.read_bytes())
     assert depthai.OpenVINO.SuperBlob(str(superblob)).getBlobWithNumShaves(8).stageCount == blob.stageCount
