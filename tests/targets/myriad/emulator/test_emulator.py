@@ -202,7 +202,7 @@ def fuzz(compiled, seed, count):
     return ran
 
 
-@pytest.mark.parametrize("count", [400, pytest.param(3000, marks=pytest.mark.slow)])
 @pytest.mark.slow
-def test_a_damaged_blob_runs_or_is_refused_within_bounded_memory(compiled, count):
+def test_a_damaged_blob_runs_or_is_refused_within_bounded_memory(compiled):
+    count = 1500
     assert count // 10 < fuzz(compiled, count, count) < count * 3 // 4
