@@ -9,6 +9,8 @@ import pytest
 import tiny
 from projects import PROGRAMS, Project
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
@@ -71,7 +73,6 @@ def test_a_no_op_imports_nothing_heavy(built):
     assert not (imported | planning) & {"numpy", "onnx", "torch", "openvino", "onnxruntime", "fsspec"}
 
 
-@pytest.mark.slow
 def test_info_clean_and_forget_go_by_recipe(project):
     tiny.add(tiny.add(project, "other", tiny.PLAIN), recipe=tiny.PLAIN)
     assert "it has not been built" in project.doit("info", "net").out
@@ -114,7 +115,6 @@ def test_a_projects_own_task_can_depend_on_a_recipe(project):
     assert "-- ship" not in project.doit("ship").fails("tragets").out
 
 
-@pytest.mark.slow
 def test_a_matrix_builds_shared_steps_once_and_profile_traces_them(project):
     tiny.add(
         project, recipe=tiny.RECIPE.replace("onnx: {}", "onnx: {precision: $p}\nmatrix: {p: [fp32, fp16]}")

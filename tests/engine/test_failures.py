@@ -107,6 +107,7 @@ def test_a_worker_that_ends_is_a_failure(project, ending, words):
     assert "last words" in (project.root / "cache/logs/net.source.log").read_text()
 
 
+@pytest.mark.slow
 def test_a_download_cut_short_is_not_kept(project, web):
     file = tiny.add(project).root / "recipes/net.onnx"
     digest = hashlib.sha256(file.read_bytes()).hexdigest()
@@ -123,6 +124,7 @@ def test_a_download_cut_short_is_not_kept(project, web):
     assert not any(b"hunter2" in file.read_bytes() for file in project.root.glob("cache/*/*/*"))
 
 
+@pytest.mark.slow
 def test_a_disk_that_takes_no_more_loses_nothing(project):
     tiny.add_code(project, "def make():\n    return model(2)\n").build().ok()
     before = project.artifacts()

@@ -12,6 +12,8 @@ from projects import Project
 
 from modelbuild.engine.store.records import Record
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def colleague(tmp_path_factory):
@@ -147,7 +149,6 @@ def s3(tmp_path):
         server.wait()
 
 
-@pytest.mark.slow
 def test_a_blob_comes_back_from_s3_with_no_step_built_and_no_toolchain(project, s3, tmp_path):
     tiny.add(project, recipe=tiny.RECIPE + "  myriad: {}\n")
     project.env = s3 | {"MODELBUILD_REMOTE": "s3://bucket/team"}

@@ -13,6 +13,8 @@ from servers import wait_for
 WAITING = """
 import os, subprocess, time
 
+pytestmark = pytest.mark.slow
+
 def make():
     child = subprocess.Popen(["sleep", "600"])
     with open("running.partial", "w") as file:
@@ -72,7 +74,7 @@ def test_two_builds_at_once_run_each_step_once_and_gc_spares_them(project):
     assert tiny.factor(project) == 2
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_after_kill_9_the_artifacts_are_the_old_whole_the_new_whole_or_absent(project):
     """Half of the moments fall anywhere in a build, and half while it publishes."""
     code = "def make(factor):\n    made = model(factor)\n    made.doc_string = 'x' * 10**7\n    return made\n"

@@ -10,6 +10,7 @@ pytestmark = [mark for name in ("qnn", "rknn", "tensorrt_rtx") for mark in vendo
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_trained_resnet_builds_for_every_target_as_the_page_on_targets_says(project):
     project.cli("init", "--example", "resnet18_everywhere").ok()
     # Emulating Qualcomm's chip takes seconds for each sample.

@@ -52,6 +52,7 @@ def test_the_wheel_builds_without_torch_and_names_the_extra_where_it_needs_it(tm
     run(python, "-m", "doit", "build", "stereo_myriad", cwd=root).fails("Install modelbuild[torch]")
 
 
+@pytest.mark.exhaustive
 def test_installed_from_git_it_builds_the_ssd_blob_that_depthai_reads(tmp_path):
     # The pip that comes with Python 3.11 wants a host in the URL.
     url = REPOSITORY.as_uri().replace("file://", "git+file://localhost")

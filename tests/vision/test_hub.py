@@ -45,6 +45,7 @@ def test_a_timm_name_gives_timms_top_class(project, bus):
     assert "bus" in best["class"]
 
 
+@pytest.mark.exhaustive
 def test_a_hub_name_gives_the_top_class_of_transformers(project, bus):
     name = "google/vit-base-patch16-224"
     best = built_and_run(project, f"hf://{name}", bus)

@@ -10,6 +10,7 @@ from vision.steps import Steps
 pytestmark = vendors.needs("rknn")
 
 
+@pytest.mark.exhaustive
 def test_a_yolo_builds_though_an_optimization_of_the_toolkit_crashes_on_its_head(tmp_path, bus):
     seeded_yolos.save("yolo11n", tmp_path / "best.pt", Image.open(bus))
     steps = Steps(tmp_path, "source: {ultralytics: best.pt}\ntargets: {rknn: {}}")

@@ -86,7 +86,13 @@ def outcome(case, model, target):
     return "right" if is_right else "wrong", result
 
 
-@pytest.mark.parametrize(("target", "share"), [(9, 0.7), (11, 0.95), (13, 0.95), (19, 0.95)])
+@pytest.mark.parametrize(
+    ("target", "share"),
+    [
+        (11, 0.95),
+        *(pytest.param(*each, marks=pytest.mark.exhaustive) for each in [(9, 0.7), (13, 0.95), (19, 0.95)]),
+    ],
+)
 @pytest.mark.slow
 def test_nearly_all_convert_and_none_is_wrong(cases, target, share):
     outcomes = {case.name: outcome(case, case.model, target)[0] for case in cases}
@@ -103,6 +109,7 @@ def test_nearly_all_convert_and_none_is_wrong(cases, target, share):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("low", [7, 10])
+@pytest.mark.exhaustive
 def test_what_went_down_comes_up_again(cases, low):
     lowered = {}
     for case in cases:

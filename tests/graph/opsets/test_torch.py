@@ -45,6 +45,7 @@ def network():
 
 
 @pytest.mark.parametrize(("opset", "dynamic"), [(20, None), (23, ({0: "N"},))])
+@pytest.mark.exhaustive
 def test_dynamo_exports_reach_older_opsets(converted, opset, dynamic):
     import torch
 

@@ -20,6 +20,7 @@ RECIPE = """
 """
 
 
+@pytest.mark.slow
 def test_only_new_shaves_compile_again(project):
     project.onnx("recipes/net.onnx", NET)
     project.write("recipes/net.yaml", RECIPE)

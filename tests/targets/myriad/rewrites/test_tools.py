@@ -81,6 +81,7 @@ def test_it_compiles_and_the_compilers_network_is_right(case, parse, networks, c
     check(job.out / f"{case.name}.xml", networks[case.name], parse(case.text, case.opset), compare.FP32)
 
 
+@pytest.mark.exhaustive
 def test_model_optimizer_converts_it_rightly(case, parse, networks, optimized, job):
     assert optimized[case.name] is None
     check(job.out / f"{case.name}_mo.xml", networks[case.name], parse(case.text, case.opset), compare.FP16)
