@@ -10,10 +10,10 @@ import pytest
 import tiny
 from servers import wait_for
 
+pytestmark = pytest.mark.slow
+
 WAITING = """
 import os, subprocess, time
-
-pytestmark = pytest.mark.slow
 
 def make():
     child = subprocess.Popen(["sleep", "600"])
