@@ -135,3 +135,19 @@ def test_a_scan_is_unrolled(backwards):
 @pytest.mark.parametrize("op", ["Gelu", "HardSwish", "Mish", "Softplus", "LogSoftmax", "Trilu"])
 def test_an_operator_with_a_definition_is_decomposed(op):
     assert op not in lowered(f"g (float[N,3,3] x) => (float[N,3,3] y) {{ y = {op}(x) }}", 20, lacks=[op])
+
+
+@pytest.mark.parametrize(("indices", "left"), [("0, 1, 2, 3", "Reshape"), ("0, 2, 1, 3", "Gather")])
+def test_a_gather_of_every_index_in_order_is_a_reshape(indices, left):
+    text = (
+        f"g (float[3,4] x) => (float[3,2,2] y) <int64[2,2] i = {{{indices}}}> {{ y = Gather<axis=-1>(x, i) }}"
+    )
+    assert lowered(text) == [left]
+
+
+@pytest.mark.parametrize(
+    ("pads", "axes"), [("int64[4] p = {1, -1, 0, 2}", ""), ("int64[2] p = {2, 1}, int64[1] a = {-1}", ", a")]
+)
+def test_a_filled_pad_becomes_concat(pads, axes):
+    text = f"g (float[2,3] x) => (float[?,?] y) <{pads}, float k = {{1.5}}> {{ y = Pad(x, p, k{axes}) }}"
+    assert set(lowered(text, 18, lacks=["Pad:filled"])) <= {"Slice", "Concat"}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from modelbuild.api.lazy import np
@@ -80,6 +81,15 @@ def no_op(node: Node, b: Rewriter) -> Results:
     x, y = node.inputs[0], node.outputs[0]
     is_same = tuple(x.shape) == tuple(y.shape) and x.dtype == y.dtype and not _moves_values(node)
     return x if is_same and not any(output.is_read for output in node.outputs[1:]) else None
+
+
+@rewrite("Gather", cleanup=True)
+def gather_of_all(node: Node, b: Rewriter) -> Results:
+    """A Gather of every index in order is a Reshape. torch writes as_strided so, and QNN crashes on it."""
+    x, indices = node.inputs
+    if not indices.is_constant or math.prod(indices.shape) != (size := x.shape[node["axis"]]):
+        return None
+    return b.reshape(x, node.outputs[0].shape) if np.array_equal(indices.value.ravel(), range(size)) else None
 
 
 def _moves_values(node: Node) -> bool:

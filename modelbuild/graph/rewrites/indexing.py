@@ -146,3 +146,20 @@ def corner_boxes(node: Node, b: Rewriter) -> Results:
     return b.like(
         node, b.concat([centres - halves, centres + halves], 2), *node.inputs[1:], center_point_box=None
     )
+
+
+@rewrite("Pad:filled")
+def filled_pad(node: Node, b: Rewriter) -> Results:
+    """A Pad with a constant other than 0 becomes Concat. In FP16, QNN fills with another number."""
+    x, pads, fill, axes = node.inputs[0], node.inputs[1].value, node.input(2), node.input(3)
+    if node["mode"] != "constant" or pads is None or fill is None or fill.scalar == 0:
+        return None
+    if axes is not None and axes.value is None:
+        return None
+    for axis, widths in zip(
+        range(x.rank) if axes is None else axes.value % x.rank, pads.reshape(2, -1).T, strict=True
+    ):
+        x = b.slice(x, axis, max(-widths[0], 0), x.shape[axis] + min(widths[1], 0))
+        before, after = (b.expand(fill, [*x.shape[:axis], max(n, 0), *x.shape[axis + 1 :]]) for n in widths)
+        x = b.concat([before, x, after], int(axis))
+    return x

@@ -31,7 +31,7 @@ OPSET = 19
 SIMULATOR = "Rockchip's simulator, which runs the graph and not the file"
 OUTGROWN = 2
 """How many times the size of its source a file may have, besides a megabyte, with no warning."""
-RULE = re.compile(r"in rknn\.api\.rules\.\w+\._p_(\w+)")
+RULE = re.compile(r"You can add disable_rules=\['(\w+)'\]")
 LAYER = re.compile(r"\] \d+ +(\w+) +\w+ +(CPU|NPU) .* \d+/\d+/(\d+) +\d+ +\w+:(.*?) *$", re.MULTILINE)
 """A row of the log's table: operator, place, cycles and name."""
 

@@ -16,6 +16,7 @@ from modelbuild.check.verify import compare, samples
 from modelbuild.engine.toolchains.invoke import ToolError, invoke
 from modelbuild.graph import files, interface
 from modelbuild.graph.lower import forms_of, lower
+from modelbuild.graph.rewrites.cleanup import gather_of_all
 from modelbuild.graph.run import RunError
 from modelbuild.graph.simplify import simplify
 from modelbuild.targets.tflite import fences, ports, rewrites
@@ -91,7 +92,7 @@ def _rewritten(model: onnx.ModelProto, lacks: list[str], opset: int | None = Non
         lowered = lower(copy.deepcopy(model), lacks=lacks, opset=opset, rewrites=rewrites.REWRITES)
     except BuildError:
         return _rewritten(model, lacks) if opset else None
-    return simplify(lowered.model) if lowered.summary else None
+    return simplify(lowered.model) if lowered.summary or gather_of_all in lowered.applied else None
 
 
 def _converted(
