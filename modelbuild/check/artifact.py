@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pkgutil
+import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -65,6 +66,17 @@ def _plain(artifact: Artifact) -> dict[str, str]:
 
 
 def run(job: Job) -> Result:
+    def attempt(share: float) -> Result:
+        shutil.rmtree(job.out)
+        job.out.mkdir()
+        return _built_and_checked(replace(job, options={**job.options, half_weights.SHARE: share}))
+
+    if half_weights.SHARE in job.options:
+        return half_weights.with_fewest_in_fp32(attempt, job.inputs[GRAPH])
+    return _built_and_checked(job)
+
+
+def _built_and_checked(job: Job) -> Result:
     """The target's own function, then the check. The fact `target` is for the manifest's `targets`."""
     options = job.options[OWN]
     own = replace(job, options={name: value for name, value in job.options.items() if name != OWN})

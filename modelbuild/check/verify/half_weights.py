@@ -1,13 +1,17 @@
-"""What to tell a user whose FP16 artifact fails verification."""
+"""An FP16 artifact that fails verification: what to build in its place, and what to tell the user."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
+from modelbuild.api.errors import BuildError
 from modelbuild.api.lazy import np
+from modelbuild.api.step import Result
 from modelbuild.check.verify.compare import Mismatch
+from modelbuild.graph import cost, files
 from modelbuild.graph.float16 import LARGEST
 from modelbuild.graph.model import OnnxModel
 
@@ -16,6 +20,35 @@ ADVICE = (
     "exaggerate the error, or take `precision: fp32` where the target has it. To accept the error, give the "
     "target a `tolerance`."
 )
+SHARE = "fp32_share"
+"""The option of a step that can leave its first layers in FP32: at most this share of the multiply-adds."""
+SHARES = (1 / 8, 1 / 4, 1 / 2)
+
+
+def option(precision: str) -> dict[str, float]:
+    """For such a step."""
+    return {SHARE: 0} if precision == "fp16" else {}
+
+
+def with_fewest_in_fp32(attempt: Callable[[float], Result], graph: Path) -> Result:
+    """The first `attempt(share)` that verifies. All that follows a layer magnifies its rounding, so it is
+    the first layers that are spared. If no share helps, the failure is that of plain FP16."""
+    try:
+        return attempt(0)
+    except Mismatch as mismatch:
+        outline = files.load_outline(graph / files.MODEL)
+        shares = {len(cost.first_nodes(outline, share)): share for share in reversed(SHARES)}
+        for share in sorted(share for count, share in shares.items() if count):
+            with contextlib.suppress(BuildError):
+                result = attempt(share)
+                warning = (
+                    f"the first layers, with up to {share:.0%} of the multiply-adds, stay in FP32. Wholly in "
+                    f"FP16, {str(mismatch).splitlines()[0]} To accept that, give the target a `tolerance`."
+                )
+                return replace(
+                    result, warnings=[warning, *result.warnings], facts=result.facts | {SHARE: share}
+                )
+        raise
 
 
 @contextlib.contextmanager

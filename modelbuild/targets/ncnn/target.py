@@ -5,6 +5,7 @@ from typing import Literal
 from modelbuild.api.options import TIMEOUT, Seconds
 from modelbuild.api.step import Step
 from modelbuild.api.target import Artifact, Needs, Target, Upstream
+from modelbuild.check.verify import half_weights
 from modelbuild.targets.ncnn import convert
 from modelbuild.targets.ncnn.model import NcnnModel
 from modelbuild.targets.ncnn.operators import LACKS, OPSET
@@ -43,7 +44,7 @@ outputs = {{name: np.array(extractor.extract(name)[1]) for name in net.output_na
             "ncnn",
             convert.run,
             ("targets", "ncnn"),
-            options=self.plain("precision", "timeout"),
+            options=self.plain("precision", "timeout") | half_weights.option(self.precision),
             inputs={"model": upstream.model, "reference": upstream.reference},
             tools=("onnx", "onnxruntime", "onnx-graphsurgeon"),
             toolchains=("ncnn",),

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from modelbuild.api.step import Job, Result
+from modelbuild.check.verify.half_weights import SHARE
 from modelbuild.graph import files, float16, interface
 
 
 def run(job: Job) -> Result:
     source, precision = job.inputs["model"], job.options["precision"]
     if precision == "fp16":
-        files.save(float16.converted(files.load(source)), job.out)
+        files.save(float16.converted(files.load(source), job.options[SHARE]), job.out)
     else:
         for file in source.iterdir():
             (job.out / file.name).symlink_to(file)

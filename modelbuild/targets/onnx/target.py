@@ -9,6 +9,7 @@ from modelbuild.api.step import Step
 from modelbuild.api.target import Artifact, Needs, Target, Upstream
 from modelbuild.check.int8 import qdq
 from modelbuild.check.int8.quality import MinSnr
+from modelbuild.check.verify import half_weights
 from modelbuild.graph import files
 from modelbuild.graph.model import OnnxModel, OptimizedOnnxModel
 from modelbuild.targets.onnx import convert
@@ -35,7 +36,10 @@ outputs = onnxruntime.InferenceSession({file!r}).run(None, inputs)"""
     def steps(self, upstream: Upstream) -> list[Step]:
         if self.precision == "int8":
             return [replace(qdq.step("onnx", "onnx", upstream, self.min_snr), publish=("*",))]
-        options, inputs = self.plain("precision"), {"model": upstream.model}
+        options, inputs = (
+            self.plain("precision") | half_weights.option(self.precision),
+            {"model": upstream.model},
+        )
         return [Step("onnx", convert.run, ("targets", "onnx"), options, inputs, publish=("*",))]
 
     def artifact(self, upstream: Upstream) -> Artifact:

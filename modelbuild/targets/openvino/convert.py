@@ -3,10 +3,16 @@
 from rich import filesize
 
 from modelbuild.api.step import Job, Result
+from modelbuild.check.verify.half_weights import SHARE
+from modelbuild.graph import cost, files
 from modelbuild.targets.openvino import ir
 
 
 def run(job: Job) -> Result:
-    xml = job.out / "model.xml"
-    ir.save(ir.convert(job.inputs["model"], job.scratch), xml, fp16=job.options["precision"] == "fp16")
+    source, xml = job.inputs["model"], job.out / "model.xml"
+    model = ir.convert(source, job.scratch)
+    if share := job.options.get(SHARE):
+        first = cost.first_nodes(files.load_outline(source / files.MODEL), share)
+        ir.compress_after(model, {name for node in first for name in node.output})
+    ir.save(model, xml, fp16=share == 0)
     return Result(filesize.decimal(xml.with_suffix(".bin").stat().st_size))

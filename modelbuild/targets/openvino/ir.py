@@ -9,6 +9,7 @@ from typing import Any
 from modelbuild.api.errors import BuildError
 from modelbuild.graph import files, qoperator, walk
 from modelbuild.graph.branches import fold_branches
+from modelbuild.graph.float16 import LARGEST
 
 _COUNTED = re.compile(r"(?<![^/])([A-Z][A-Za-z0-9]*)_\d+")
 """A name that OpenVINO makes up: an operator's type, and a count of all the nodes of the process."""
@@ -34,6 +35,21 @@ def convert(folder: Path, scratch: Path) -> Any:
         # A tensor collects the names of those merged into it, and `any_name` could be one of them.
         port.tensor.set_names(port.names & declared)
     return model
+
+
+def compress_after(model: Any, tensors: set[str]) -> None:
+    """Hold the weights in FP16, but for those of all that leads to these tensors."""
+    from openvino import Type, opset13
+
+    kept: set[str] = set()
+    for node in reversed(model.get_ordered_ops()):
+        if node.name in kept or any(output.names & tensors for output in node.outputs()):
+            kept.update(value.node.name for value in node.input_values())
+            continue
+        is_float = node.get_type_name() == "Constant" and node.get_element_type() == Type.f32
+        if is_float and node.data.nbytes > walk.SMALL and abs(node.data).max() <= LARGEST:
+            half = opset13.constant(node.data.astype("float16"))
+            node.output(0).replace(opset13.convert(half, Type.f32).output(0))
 
 
 def save(model: Any, xml: Path, fp16: bool = False) -> None:

@@ -9,6 +9,7 @@ from modelbuild.api.options import TIMEOUT, Seconds
 from modelbuild.api.step import Step
 from modelbuild.api.target import Artifact, Needs, Target, Upstream
 from modelbuild.check.int8.quality import MinSnr
+from modelbuild.check.verify import half_weights
 from modelbuild.targets.openvino import convert, int8
 from modelbuild.targets.openvino.model import IrModel
 
@@ -49,7 +50,8 @@ outputs = openvino.compile_model({file!r}, "CPU")(inputs)"""
         if self.precision == "int8":
             return [int8.step(upstream, self.min_snr)]
         if self.release == "current":
-            options, inputs = self.plain("precision"), {"model": upstream.model}
+            options = self.plain("precision") | half_weights.option(self.precision)
+            inputs = {"model": upstream.model}
             return [Step("openvino", convert.run, KEY, options, inputs, tools=("openvino",), publish=FILES)]
         # That release's toolchain and rewrites are the Myriad target's.
         from modelbuild.targets.myriad.legacy import Legacy

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import tempfile
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import model_validator
@@ -15,9 +16,12 @@ from modelbuild.api.step import Job, Output, Result, Step
 from modelbuild.api.target import Artifact, Needs, Target, Upstream
 from modelbuild.check.int8 import qdq
 from modelbuild.check.int8.quality import MinSnr
+from modelbuild.check.reduce.culprits import culprits
 from modelbuild.check.reduce.trial import REDUCE, Rejection
-from modelbuild.engine.toolchains.invoke import ToolError, invoke
-from modelbuild.graph import files, float16
+from modelbuild.check.verify import half_weights
+from modelbuild.engine.toolchains.invoke import ToolCrash, ToolError, ToolTimeout, invoke
+from modelbuild.graph import cost, files, float16
+from modelbuild.targets.qnn import on_cpu
 from modelbuild.targets.qnn.model import SOC_KEY, TOOLCHAIN, QnnModel
 
 KEY = ("targets", "qnn")
@@ -42,9 +46,9 @@ LACKS = (
     *("AffineGrid", "Celu", "CenterCropPad", "Col2Im", "Conv:computed", "DFT", "Einsum", "GRU", "Hardmax"),
     *("LpNormalization", "LpPool", "RNN", "ReduceL1", "ReduceLogSum", "ReduceLogSumExp", "ReduceProd"),
     *("ReduceSumSquare", "Selu", "Shrink", "Softsign"),
-    *float16.MASKS,
+    *("Pad:filled", *float16.MASKS),
 )
-"""What the NPU would leave to the CPU."""
+"""What the NPU would leave to the CPU, or gets wrong."""
 
 if TYPE_CHECKING:
     Soc = str
@@ -97,7 +101,9 @@ outputs = ort.InferenceSession({file!r}, options).run(None, inputs)"""
             model = Output(before[0].name)
         # The ONNX file holds the binary's name.
         options = self.plain("soc", "precision", "timeout") | {"binary": f"{upstream.name}.qnn.bin"}
-        return [*before, Step("qnn", run, KEY, options, {"model": model}, (), (TOOLCHAIN,), ("*",))]
+        options |= half_weights.option(self.precision)
+        inputs = {"model": model, "reference": upstream.reference}
+        return [*before, Step("qnn", run, KEY, options, inputs, (), (TOOLCHAIN,), ("*",))]
 
     def artifact(self, upstream: Upstream) -> Artifact:
         return Artifact(QnnModel, FILE, self.precision)
@@ -107,37 +113,57 @@ def run(job: Job) -> Result:
     from modelbuild.graph.lower import lower
 
     # Its own Cast turns every byte above 0 into 1.
-    source = files.save(
-        lower(files.load(job.inputs["model"]), lacks=("Cast:late", "Cast:bytes")).model, job.scratch
-    )
-    soc, context = job.options["soc"], job.scratch / "compiled" / "model.onnx"
-    context.parent.mkdir()
-    job.progress("compiling")
-    try:
-        request = {"model": source, "output": context, "soc": SOCS[soc]}
-        invoke(TOOLCHAIN, "compile", request, job, job.options["timeout"])
-    except ToolError as error:
-        raise Rejection(
-            f"QNN cannot compile the model: {str(error)[:600]}\n{REDUCE}", str(error)[:80]
-        ) from None
-    binary = context.with_name("model_qnn.bin")
-    if not binary.is_file():
-        nodes = files.load_outline(source).graph.node
-        raise BuildError(f"the NPU takes none of the nodes: {listed(map(_label, nodes))}.")
-    binary.rename(job.out / job.options["binary"])
-    wrapper = _portable(files.load(context), job.options["binary"], SOCS[soc])
-    (job.out / FILE).write_bytes(wrapper.SerializeToString())
+    model = lower(files.load(job.inputs["model"]), lacks=("Cast:late", "Cast:bytes")).model
+    first = len(cost.first_nodes(model, job.options.get(half_weights.SHARE, 0)))
+    soc, compiled = job.options["soc"], _compile(on_cpu.rest(model, first) if first else model, job)
+    if first:
+        on_cpu.prepend(model, first, compiled)
+    (job.out / FILE).write_bytes(_portable(compiled, job.options["binary"], SOCS[soc]).SerializeToString())
 
-    nodes = wrapper.graph.node
-    on_cpu = [node for node in nodes if node.op_type != "EPContext"]
-    parts, counts = len(nodes) - len(on_cpu), Counter(node.op_type for node in on_cpu)
-    computing = [node for node in on_cpu if node.op_type not in ("QuantizeLinear", "DequantizeLinear")]
+    nodes = compiled.graph.node
+    left = [node for node in nodes if node.op_type != "EPContext"]
+    parts = len(nodes) - len(left)
+    computing = [node for node in left if node.op_type not in ("QuantizeLinear", "DequantizeLinear")]
     warning = f"the NPU's work is in {parts} part{'s' * (parts > 1)}, and these nodes stay on the CPU: "
     return Result(
-        f"{job.options['precision']} for {soc}, {counts.total() or 'no'} nodes on the CPU",
-        warnings=[f"{warning}{listed(map(_label, computing or on_cpu))}."] if on_cpu else [],
-        facts={"cost": {"cpu_operators": list(map(_label, on_cpu))}},
+        f"{job.options['precision']} for {soc}, {len(left) or 'no'} nodes on the CPU",
+        warnings=[f"{warning}{listed(map(_label, computing or left))}."] if left else [],
+        facts={"cost": {"cpu_operators": list(map(_label, left))}},
     )
+
+
+def _compile(model: onnx.ModelProto, job: Job) -> onnx.ModelProto:
+    """Write the context binary, and return the model that loads it."""
+    job.progress("compiling")
+    try:
+        context = _context(model, job)
+    except Rejection as failure:
+        place = culprits(job, failure, _context)
+        raise Rejection(
+            f"QNN cannot compile {place or 'the model'}: {failure}\n{REDUCE}", failure.cause
+        ) from None
+    if not (binary := context.with_name("model_qnn.bin")).is_file():
+        raise BuildError(f"the NPU takes none of the nodes: {listed(map(_label, model.graph.node))}.")
+    binary.rename(job.out / job.options["binary"])
+    return files.load(context)
+
+
+def _context(model: onnx.ModelProto, job: Job) -> Path:
+    source, compiled = (Path(tempfile.mkdtemp(dir=job.scratch)) for _ in range(2))
+    request = {
+        "model": files.save(model, source),
+        "output": compiled / files.MODEL,
+        "soc": SOCS[job.options["soc"]],
+    }
+    try:
+        invoke(TOOLCHAIN, "compile", request, job, job.options["timeout"])
+    except ToolTimeout:
+        raise
+    except ToolError as error:
+        # The last words of a crash are the provider's usual warnings.
+        said = str(error).partition("\n")[0] if isinstance(error, ToolCrash) else str(error)[:600]
+        raise Rejection(said, said[:80]) from None
+    return compiled / files.MODEL
 
 
 def _label(node: onnx.NodeProto) -> str:

@@ -14,6 +14,7 @@ from modelbuild.api.target import Artifact, Needs, Target, Upstream
 from modelbuild.check.int8 import qdq
 from modelbuild.check.int8.quality import MinSnr
 from modelbuild.check.reduce.trial import REDUCE, Rejection
+from modelbuild.check.verify import half_weights
 from modelbuild.engine.toolchains.invoke import ToolError, invoke
 from modelbuild.graph import files, float16
 from modelbuild.graph.model import OnnxModel
@@ -22,7 +23,7 @@ NAME = "tensorrt_rtx"
 KEY = ("targets", NAME)
 FILE = "model.engine"
 TYPED = f"{NAME}-types"
-"""The step that gives the graph its precision: the builder has no option for one."""
+"""The step that quantizes. The builder has no option for a precision, and takes the graph's types."""
 LACKS = (
     *("AffineGrid", "Cast:late", "CenterCropPad", "Col2Im", "DFT", "DeformConv", "DynamicQuantizeLinear"),
     *("LpPool", "MaxUnpool"),
@@ -70,29 +71,24 @@ outputs = [tensor.cpu().numpy() for name, tensor in tensors.items() if name not 
 
     def steps(self, upstream: Upstream) -> list[Step]:
         typed = []
-        if self.precision == "fp16":
-            typed = [Step(TYPED, halve, KEY, inputs={"model": upstream.model})]
-        elif self.precision == "int8":
+        if self.precision == "int8":
             typed = [qdq.step(TYPED, NAME, upstream, self.min_snr, "symmetric")]
         inputs = {"model": Output(TYPED) if typed else upstream.model}
-        return [
-            *typed,
-            Step(NAME, run, KEY, self.plain("precision", "timeout"), inputs, (), (NAME,), (FILE,)),
-        ]
+        options = self.plain("precision", "timeout") | half_weights.option(self.precision)
+        return [*typed, Step(NAME, run, KEY, options, inputs, (), (NAME,), (FILE,))]
 
     def artifact(self, upstream: Upstream) -> Artifact:
-        given = Artifact(OnnxModel, files.MODEL, self.precision, step=TYPED)
+        given = Artifact(
+            OnnxModel, files.MODEL, self.precision, step=TYPED if self.precision == "int8" else NAME
+        )
         return Artifact(Engine, FILE, self.precision, stand_in=None if self.precision == "fp32" else given)
-
-
-def halve(job: Job) -> Result:
-    files.save(float16.converted(files.load(job.inputs["model"])), job.out)
-    return Result("fp16")
 
 
 def run(job: Job) -> Result:
     source = job.inputs["model"] / files.MODEL
-    if source.with_name(files.WEIGHTS).exists():
+    if job.options["precision"] == "fp16":
+        source = files.save(float16.converted(files.load(source), job.options[half_weights.SHARE]), job.out)
+    elif source.with_name(files.WEIGHTS).exists():
         source = files.save(files.load(source), job.scratch)
     job.progress("building the engine")
     try:

@@ -72,3 +72,18 @@ def test_ultraface_finds_the_face(project, shared):
         assert min(vendors.snr(found[name], outputs[0][name]) for name in found) > floor
         best = found["boxes"][0, found["scores"][0, :, 1].argmax()]
         np.testing.assert_allclose(best, (0.351, 0.120, 0.523, 0.340), atol=0.03)
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        "(float[1,2,4,8] x) => (float[1,2,4,9] y) <int64[8] p = {0,0,0,0,0,0,0,1}, float k = {1}> "
+        "{ y = Pad(x, p, k) }",
+        "(float[1,4,2,2] x) => (float[1,1,1,4] y) <int64[1] s = {-1}, int64[1,4,1,1] i = {0,1,2,3}> "
+        "{ m = GlobalAveragePool(x) r = Reshape(m, s) g = Gather(r, i) y = Transpose<perm=[0,2,3,1]>(g) }",
+    ],
+    ids=["a pad with ones", "as_strided"],
+)
+def test_what_the_compiler_gets_wrong_or_crashes_on_runs_rightly_on_the_npu(network, graph):
+    result = network(graph, calibration=0).target("qnn").result
+    assert (result.facts["cost"]["cpu_operators"], result.facts["target"]["verified"]) == ([], "emulated")
