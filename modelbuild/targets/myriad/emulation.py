@@ -11,6 +11,8 @@ from __future__ import annotations
 
 import contextlib
 import math
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +31,8 @@ EMULATOR = "modelbuild's emulator"
 DRAWS = 6
 """The most ways of rounding that are tried. An index or a threshold may tip over in only some."""
 
+Run = Future[Tensors]
+
 
 def verify(job: Job, blob: Blob) -> Result:
     """Raise `Mismatch` or `Unsupported`, or return the figures."""
@@ -38,16 +42,16 @@ def verify(job: Job, blob: Blob) -> Result:
         compare.Comparison(allowed.outline, max(allowed.tolerance, compare.FP16)) for _ in range(2)
     )
     failures = []
-    for case in limits.cases(job):
+    for case, unrounded, halved in _started(judge, limits.cases(job)):
         job.progress(f"emulating {case.description}")
-        if case.is_faint:
+        if halved is None:
             # Such an input may put an index out of range, which says nothing of the real ones.
             with contextlib.suppress(Unsupported):
-                judge.run(case)
+                judge.run(case, unrounded)
             continue
-        exact.add(judge.run(case), case.sample)
+        exact.add(judge.run(case, unrounded), case.sample)
         try:
-            rounded.add(judge.outputs(case, rounding=True), case.sample)
+            rounded.add(halved.result(), case.sample)
         except (Unsupported, Damaged) as error:
             failures.append(f"the blob fails on {case.description} once its tensors are FP16: {error}")
     judge.decide()
@@ -63,6 +67,23 @@ def verify(job: Job, blob: Blob) -> Result:
         verification=figures,
         facts={"verified": "emulated" if is_compared else "no"},
     )
+
+
+def _started(judge: Judge, cases: Iterable[Case]) -> Iterator[tuple[Case, Run, Run | None]]:
+    """Each case with its run in float32 and, unless it is faint, in FP16. The next case's are under way."""
+    from threadpoolctl import threadpool_limits
+
+    # A stage is too small to gain from threads of its own.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(2) as pool:
+        waiting = []
+        for case in cases:
+            unrounded = pool.submit(judge.outputs, case)
+            waiting.append(
+                (case, unrounded, None if case.is_faint else pool.submit(judge.outputs, case, True))
+            )
+            if len(waiting) > 1:
+                yield waiting.pop(0)
+        yield from waiting
 
 
 def _verdict(judge: Judge, figures: dict[str, Any], in_fp16: Errors) -> str:
@@ -149,10 +170,10 @@ class Judge:
                 results[name] = results[name].astype(np.float32)
         return results
 
-    def run(self, case: Case) -> Tensors:
+    def run(self, case: Case, started: Run | None = None) -> Tensors:
         """With float32 between the stages."""
         try:
-            results = self.outputs(case)
+            results = started.result() if started else self.outputs(case)
         except Damaged as contradiction:
             raise compare.Mismatch(str(contradiction), case.sample) from None
         errors = self.limits.errors(results, case.sample.outputs, case)

@@ -67,8 +67,9 @@ outputs = list(BlobModel(Path({file!r})).run(inputs).values())"""
         steps = [
             *legacy.preparation(),
             legacy.step("myriad", compiler.run, settings | resources, (compiler.BLOB,)),
-            legacy.simulation(),
-            legacy.step(LIMITS, limits.run, tolerance, verifies=True),
+            simulation := legacy.simulation(),
+            # One after the other, so that with two cores the compiler, which takes longest, starts at once.
+            legacy.step(LIMITS, limits.run, tolerance, verifies=True, after=Output(simulation.name)),
             check("myriad-verify", verify.run, blob=Output("myriad")),
         ]
         if self.keep_ir:

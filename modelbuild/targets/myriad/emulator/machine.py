@@ -16,7 +16,7 @@ from modelbuild.api.errors import BuildError, listed
 from modelbuild.targets.myriad.emulator import kernels, stages  # noqa: F401  (`stages` registers them)
 from modelbuild.targets.myriad.emulator.call import DEFINITIONS, Call
 from modelbuild.targets.myriad.emulator.errors import Damaged, Unsupported
-from modelbuild.targets.myriad.emulator.memory import Memory
+from modelbuild.targets.myriad.emulator.memory import Decoded, Memory
 from modelbuild.targets.myriad.emulator.reader import DEVICE_MEMORY, SHAPE_SUFFIX, Blob, BlobPort, Stage
 
 Observer = Callable[[Stage, Memory], None]
@@ -24,7 +24,10 @@ Observer = Callable[[Stage, Memory], None]
 
 
 class Emulator:
-    """A blob, ready to run. Making one checks every stage's type, parameters and buffers."""
+    """A blob, ready to run. Making one checks every stage's type, parameters and buffers.
+
+    Several threads may run it at once.
+    """
 
     def __init__(self, blob: Blob) -> None:
         self.blob = blob
@@ -42,7 +45,7 @@ class Emulator:
         for stage in flat:
             with _naming(stage):
                 self._program.append((stage, DEFINITIONS[stage.type].arguments(stage)))
-        self._memory = Memory(blob)
+        self._decoded: Decoded = {}
 
     def run(
         self,
@@ -57,11 +60,10 @@ class Emulator:
         Without `rounding`, tensors stay float32 from the inputs to the outputs. What then still differs
         from the source model is due to the blob's stages and constants.
         """
-        memory = self._memory
-        memory.reset()
+        memory = Memory(self.blob, self._decoded)
         with np.errstate(all="ignore"):
             for port in self.blob.all_inputs:
-                self._feed(port, inputs, rounding)
+                _feed(memory, port, inputs, rounding)
             for stage, arguments in self._program:
                 with _naming(stage):
                     if before:
@@ -69,24 +71,13 @@ class Emulator:
                     DEFINITIONS[stage.type].function(Call(stage, memory, rounding), *arguments)
                     if after:
                         after(stage, memory)
-            return {port.name: self._result(port, rounding) for port in self.blob.outputs}
+            return {port.name: self._result(memory, port, rounding) for port in self.blob.outputs}
 
-    def _feed(self, port: BlobPort, inputs: Mapping[str, np.ndarray], rounding: bool) -> None:
-        if port.name not in inputs:
-            raise BuildError(f'the blob\'s input "{port.name}" was not given.')
-        values, shape = np.asarray(inputs[port.name]), port.buffer.shape
-        # The compiler gives a scalar dimensions of 1.
-        if values.shape != shape and not values.size == np.prod(shape) == 1:
-            raise BuildError(f'the blob\'s input "{port.name}" is {list(shape)}, not {list(values.shape)}.')
-        if rounding and port.buffer.dtype == "float16":
-            values = kernels.rounded(values)
-        np.copyto(self._memory.view(port.buffer), values.reshape(shape), casting="unsafe")
-
-    def _result(self, port: BlobPort, rounding: bool) -> np.ndarray:
-        values = self._memory.view(port.buffer)
+    def _result(self, memory: Memory, port: BlobPort, rounding: bool) -> np.ndarray:
+        values = memory.view(port.buffer)
         for other in self.blob.all_outputs:
             if other.name == port.name + SHAPE_SUFFIX:
-                sizes = self._memory.view(other.buffer).ravel().tolist()
+                sizes = memory.view(other.buffer).ravel().tolist()
                 is_valid = other.buffer.dtype == "int32" and len(sizes) == values.ndim
                 stored = [sizes[axis] for axis in np.argsort(port.buffer.planar_axes)] if is_valid else []
                 if not is_valid or not all(
@@ -97,6 +88,18 @@ class Emulator:
                     )
                 values = values[tuple(map(slice, stored))]
         return values.astype(port.buffer.dtype if rounding else values.dtype)
+
+
+def _feed(memory: Memory, port: BlobPort, inputs: Mapping[str, np.ndarray], rounding: bool) -> None:
+    if port.name not in inputs:
+        raise BuildError(f'the blob\'s input "{port.name}" was not given.')
+    values, shape = np.asarray(inputs[port.name]), port.buffer.shape
+    # The compiler gives a scalar dimensions of 1.
+    if values.shape != shape and not values.size == np.prod(shape) == 1:
+        raise BuildError(f'the blob\'s input "{port.name}" is {list(shape)}, not {list(values.shape)}.')
+    if rounding and port.buffer.dtype == "float16":
+        values = kernels.rounded(values)
+    np.copyto(memory.view(port.buffer), values.reshape(shape), casting="unsafe")
 
 
 @contextmanager

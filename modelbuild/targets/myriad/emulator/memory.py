@@ -15,26 +15,25 @@ from modelbuild.targets.myriad.emulator.errors import Damaged
 from modelbuild.targets.myriad.emulator.reader import Blob
 
 T = TypeVar("T")
+Decoded = dict[tuple[Buffer, Callable[..., Any]], Any]
+"""Constants in the forms that stages compute with, which one run leaves to the next."""
 _CONSTANTS = Region(Place.CONSTANTS)
 
 
 class Memory:
-    def __init__(self, blob: Blob) -> None:
+    """It starts as NaN, so that reading what no stage has written shows in the result."""
+
+    def __init__(self, blob: Blob, decoded: Decoded) -> None:
         self._sizes = blob.regions
         self._constants = memoryview(blob.data)[blob.constants_at :]
         self._regions = {
-            region: np.empty(size // 2 + 1, np.float32)
+            region: np.full(size // 2 + 1, np.nan, np.float32)
             for region, size in blob.regions.items()
             if region != _CONSTANTS
         }
         self._views: dict[Buffer, np.ndarray] = {}
-        self._decoded: dict[tuple[Buffer, Callable[..., Any]], Any] = {}
-        self._room = 2 * len(self._constants)
-
-    def reset(self) -> None:
-        """Fill it with NaN, so that reading what no stage has written shows in the result."""
-        for region in self._regions.values():
-            region.fill(np.nan)
+        self._decoded = decoded
+        self._room = 2 * len(self._constants) - sum(_size(buffer) for buffer, _ in list(decoded))
 
     def shape(self, buffer: Buffer) -> tuple[int, ...]:
         if buffer.shape_at is None:
@@ -60,7 +59,7 @@ class Memory:
             return self._decoded[buffer, decode]
         result = decode(self._view(buffer, buffer.shape))
         # Buffers may overlap, so the file's size alone does not bound what is kept.
-        self._room -= buffer.end(buffer.shape) - buffer.offset
+        self._room -= _size(buffer)
         if self._room >= 0:
             self._decoded[buffer, decode] = result
         return result
@@ -79,3 +78,7 @@ class Memory:
         strides = [2 * stride for stride in buffer.strides]
         dtype = "float32" if is_half else buffer.dtype
         return np.ndarray(shape, dtype, self._regions[buffer.region], 2 * buffer.offset, strides)
+
+
+def _size(buffer: Buffer) -> int:
+    return buffer.end(buffer.shape) - buffer.offset
