@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from modelbuild.api.errors import BuildError
 from modelbuild.api.lazy import onnx
+from modelbuild.api.port import Port
 from modelbuild.graph import walk
 
 
@@ -47,6 +48,16 @@ def infer_again(model: onnx.ModelProto) -> None:
         return _take_types(model, light)
     except failures as error:
         raise BuildError(f"the model is not valid: {' '.join(str(error).split())}. Try `repair`.") from None
+
+
+def are_static(model: onnx.ModelProto) -> bool:
+    """Whether the size of every tensor that is read is known to be fixed."""
+    _take_types(light := skeleton(model), light)
+    graph = light.graph
+    ports = map(Port.of, (*graph.input, *graph.value_info, *graph.output))
+    fixed = {port.name for port in ports if port.is_static} | {tensor.name for tensor in graph.initializer}
+    read = (name for node in graph.node for name in node.input if name)
+    return fixed.issuperset((*read, *(value.name for value in graph.output)))
 
 
 def input_dims(model: onnx.ModelProto) -> frozenset[str]:

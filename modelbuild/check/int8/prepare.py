@@ -15,4 +15,10 @@ OPSET = 13
 def prepared(model: onnx.ModelProto) -> onnx.ModelProto:
     """In float, of `OPSET` or later, and with constants and batch norms folded."""
     qoperator.to_qdq(model)
-    return simplify(to_float(to_opset(model, OPSET) if interface.opset(model) < OPSET else model))
+    return simplified(to_float(to_opset(model, OPSET) if interface.opset(model) < OPSET else model))
+
+
+def simplified(model: onnx.ModelProto) -> onnx.ModelProto:
+    """A GELU whose last factor went into the next Conv would no longer be known as one."""
+    has_gelu = any(node.op_type == "Erf" for node in model.graph.node)
+    return simplify(model, skip=["fuse_preceding_mul_into_conv"] * has_gelu)

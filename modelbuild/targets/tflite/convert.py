@@ -11,15 +11,14 @@ from modelbuild.api.errors import BuildError, require
 from modelbuild.api.lazy import onnx
 from modelbuild.api.step import Job, Result
 from modelbuild.check.diff import explain
-from modelbuild.check.int8.prepare import prepared
+from modelbuild.check.int8.prepare import prepared, simplified
 from modelbuild.check.verify import compare, samples
 from modelbuild.engine.toolchains.invoke import ToolError, invoke
-from modelbuild.graph import files, interface
+from modelbuild.graph import files, interface, shapes
 from modelbuild.graph.lower import forms_of, lower
 from modelbuild.graph.rewrites.cleanup import gather_of_all
 from modelbuild.graph.run import RunError
-from modelbuild.graph.simplify import simplify
-from modelbuild.targets.tflite import fences, ports, rewrites
+from modelbuild.targets.tflite import fences, layout, ports, rewrites
 from modelbuild.targets.tflite.model import TfliteModel
 
 if TYPE_CHECKING:
@@ -30,7 +29,7 @@ FALLBACK_OPSET = 17
 """The last opset whose every input and attribute onnx2tf knows."""
 UNOPTIMIZED = (
     "onnx2tf's layout optimization broke this model, so it was left out. "
-    "The file is right, but transposes more than it needs to."
+    "The file is right, but transposes more than it needs to. Fixed sizes would mend that."
 )
 GUESSED = (
     "So onnx2tf converted it, whose files can be wrong at other sizes than the samples gave. "
@@ -92,7 +91,7 @@ def _rewritten(model: onnx.ModelProto, lacks: list[str], opset: int | None = Non
         lowered = lower(copy.deepcopy(model), lacks=lacks, opset=opset, rewrites=rewrites.REWRITES)
     except BuildError:
         return _rewritten(model, lacks) if opset else None
-    return simplify(lowered.model) if lowered.summary or gather_of_all in lowered.applied else None
+    return simplified(lowered.model) if lowered.summary or gather_of_all in lowered.applied else None
 
 
 def _converted(
@@ -101,7 +100,7 @@ def _converted(
     """The file, and its warnings."""
     from modelbuild.targets.tflite.tail.parts import Parts, Unwritten
 
-    warnings = [UNOPTIMIZED] if everywhere else []
+    warnings = [UNOPTIMIZED] if everywhere and not shapes.are_static(model) else []
     try:
         if parts := Parts.of(model):
             parts.complete(file := _by_onnx2tf(parts.head, everywhere, job, refused))
@@ -133,4 +132,6 @@ def _by_onnx2tf(model: onnx.ModelProto, everywhere: bool, job: Job, refused: set
     file = Flatbuffer(output.read_bytes())
     fences.take_down(file)
     ports.restore(file, interface.inputs(model), interface.outputs(model))
+    if shapes.are_static(model):
+        layout.optimize(file)
     return file

@@ -1,7 +1,7 @@
 """Nodes that onnx2tf's optimizations cannot see through, and which are taken out after it has run.
 
 1. One stands before each output. Without it, onnx2tf drops the last Transpose, and NCHW becomes NHWC.
-2. If asked, they stand around every layer that it runs in NHWC, so that no Transpose is moved at all.
+2. If asked, they stand around every layer that it runs in NHWC, and every Transpose, so that none is moved.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ def put_up(model: onnx.ModelProto, everywhere: bool) -> onnx.ModelProto:
         graph.nodes.append(gs.Node(OP, editor.unique(OP), inputs=[source], outputs=[result], domain=DOMAIN))
         return result
 
-    for node in [node for node in graph.nodes if everywhere and node.op in CHANNELS_LAST]:
+    for node in [node for node in graph.nodes if everywhere and node.op in {*CHANNELS_LAST, "Transpose"}]:
         node.inputs[0] = fence(node.inputs[0], twin(node.inputs[0]))
         result = node.outputs[0]
         node.outputs[0] = twin(result)

@@ -33,7 +33,7 @@ def _input(file: Flatbuffer, index: int, port: Port) -> int:
     if port.shape == [] and (shape := file.tensors[index].shape):
         inner, index = index, file.add_like(index, port.name)
         file.tensors[index].shape = file.tensors[index].shapeSignature = []
-        file.graph.operators.insert(0, _reshape(file, index, inner, shape))
+        file.graph.operators.insert(0, reshape(file, index, inner, shape))
     if file.dtype(index) != port.dtype:
         inner, index = index, file.add_like(index, port.name, port.dtype)
         file.graph.operators.insert(0, file.operator("CAST", [index], [inner]))
@@ -48,11 +48,11 @@ def _output(file: Flatbuffer, index: int, port: Port, is_free: bool) -> int:
     if port.shape == [] and file.tensors[index].shape:
         inner, index = index, file.add_like(index, port.name)
         file.tensors[index].shape = file.tensors[index].shapeSignature = []
-        file.graph.operators.append(_reshape(file, inner, index, []))
+        file.graph.operators.append(reshape(file, inner, index, []))
     return index
 
 
-def _reshape(file: Flatbuffer, source: int, result: int, shape: list[int]) -> Any:
+def reshape(file: Flatbuffer, source: int, result: int, shape: list[int]) -> Any:
     constant = file.add_constant(f"{file.name(result)}/shape", np.array(shape, np.int32))
     return file.operator("RESHAPE", [source, constant], [result])
 
@@ -60,7 +60,7 @@ def _reshape(file: Flatbuffer, source: int, result: int, shape: list[int]) -> An
 def relabelled(file: Flatbuffer, index: int) -> int:
     """A copy of a tensor's integers, with no scale."""
     copy = file.add_like(index, f"{file.name(index)}/integers")
-    file.graph.operators.append(_reshape(file, index, copy, file.shape(index)))
+    file.graph.operators.append(reshape(file, index, copy, file.shape(index)))
     return copy
 
 
