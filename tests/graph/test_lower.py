@@ -151,3 +151,8 @@ def test_a_gather_of_every_index_in_order_is_a_reshape(indices, left):
 def test_a_filled_pad_becomes_concat(pads, axes):
     text = f"g (float[2,3] x) => (float[?,?] y) <{pads}, float k = {{1.5}}> {{ y = Pad(x, p, k{axes}) }}"
     assert set(lowered(text, 18, lacks=["Pad:filled"])) <= {"Slice", "Concat"}
+
+
+def test_a_split_and_a_sigmoid_can_be_rewritten():
+    text = "g (float[4] x) => (float[2] y, float[2] z) { s = Sigmoid(x)  y, z = Split(s) }"
+    assert lowered(text, lacks=["Split", "Sigmoid"]) == ["Neg", "Exp", "Add", "Div", "Slice", "Slice"]

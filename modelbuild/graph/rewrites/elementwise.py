@@ -133,3 +133,9 @@ def threshold(node: Node, b: Rewriter) -> Results:
         return b.op("Where", b.op("Greater", x, node["alpha"]), x, 0)
     above = b.op("Where", b.op("Greater", x, node["lambd"]), x - node["bias"], 0)
     return b.op("Where", b.op("Less", x, -node["lambd"]), x + node["bias"], above)
+
+
+@rewrite("Sigmoid", any_shape=True)
+def sigmoid(node: Node, b: Rewriter) -> Results:
+    """Sigmoid becomes 1 / (1 + exp(-x))."""
+    return b.op("Div", 1, b.op("Exp", b.op("Neg", node.inputs[0])) + 1)

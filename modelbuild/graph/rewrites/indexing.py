@@ -129,12 +129,13 @@ def reverse_sequence(node: Node, b: Rewriter) -> Results:
     return b.reshape(b.gather(b.reshape(x, [places.size, -1]), places.ravel(), 0), x.shape)
 
 
-@rewrite("Split:empty")
-def empty_split(node: Node, b: Rewriter) -> Results:
-    """A Split with an empty part becomes Slices."""
+@rewrite("Split", "Split:empty")
+def split(node: Node, b: Rewriter) -> Results:
+    """A Split becomes Slices. QNN gives zeros for a part of some, as in a GRU."""
     sizes = [output.shape[node["axis"]] for output in node.outputs]
     spans = itertools.pairwise(itertools.accumulate(sizes, initial=0))
-    return [b.slice(node.inputs[0], node["axis"], *span) for span in spans] if 0 in sizes else None
+    is_lacked = 0 in sizes or "Split" in b.lacks
+    return [b.slice(node.inputs[0], node["axis"], *span) for span in spans] if is_lacked else None
 
 
 @rewrite("NonMaxSuppression:center", any_shape=True)

@@ -46,9 +46,11 @@ LACKS = (
     *("AffineGrid", "Celu", "CenterCropPad", "Col2Im", "Conv:computed", "DFT", "Einsum", "GRU", "Hardmax"),
     *("LpNormalization", "LpPool", "RNN", "ReduceL1", "ReduceLogSum", "ReduceLogSumExp", "ReduceProd"),
     *("ReduceSumSquare", "Selu", "Shrink", "Softsign"),
-    *("Pad:filled", *float16.MASKS),
+    *("Pad:filled", "Split", *float16.MASKS),
 )
 """What the NPU would leave to the CPU, or gets wrong."""
+COARSE = ("HardSwish", "Sigmoid")
+"""What it takes from tables that are off by up to 0.005. They are fast, and so stay unless the file fails."""
 
 if TYPE_CHECKING:
     Soc = str
@@ -112,9 +114,12 @@ outputs = ort.InferenceSession({file!r}, options).run(None, inputs)"""
 def run(job: Job) -> Result:
     from modelbuild.graph.lower import lower
 
+    share = job.options.get(half_weights.SHARE, 0)
     # Its own Cast turns every byte above 0 into 1.
-    model = lower(files.load(job.inputs["model"]), lacks=("Cast:late", "Cast:bytes")).model
-    first = len(cost.first_nodes(model, job.options.get(half_weights.SHARE, 0)))
+    model = lower(
+        files.load(job.inputs["model"]), lacks=("Cast:late", "Cast:bytes", *(COARSE if share else ()))
+    ).model
+    first = len(cost.first_nodes(model, share))
     soc, compiled = job.options["soc"], _compile(on_cpu.rest(model, first) if first else model, job)
     if first:
         on_cpu.prepend(model, first, compiled)

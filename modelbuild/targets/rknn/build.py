@@ -12,15 +12,16 @@ from typing import Any
 from rich import filesize
 
 from modelbuild.api.errors import BuildError, listed
-from modelbuild.api.lazy import np
+from modelbuild.api.lazy import np, onnx
 from modelbuild.api.model import Tensors
 from modelbuild.api.step import Job, Result
 from modelbuild.check import artifact
 from modelbuild.check.int8 import held_back
+from modelbuild.check.reduce.culprits import culprits
 from modelbuild.check.reduce.trial import REDUCE, Rejection
 from modelbuild.check.verify import samples
 from modelbuild.check.verify.samples import Runner, Sample
-from modelbuild.engine.toolchains.invoke import ToolError
+from modelbuild.engine.toolchains.invoke import ToolCrash, ToolError, ToolTimeout
 from modelbuild.engine.toolchains.serve import Server
 from modelbuild.graph import files, interface
 from modelbuild.targets.rknn.inputs import Input, prepare
@@ -34,6 +35,10 @@ OUTGROWN = 2
 RULE = re.compile(r"You can add disable_rules=\['(\w+)'\]")
 LAYER = re.compile(r"\] \d+ +(\w+) +\w+ +(CPU|NPU) .* \d+/\d+/(\d+) +\d+ +\w+:(.*?) *$", re.MULTILINE)
 """A row of the log's table: operator, place, cycles and name."""
+
+
+class _Failed(Rejection):
+    """The toolkit failed, and named no node."""
 
 
 def simulated(job: Job) -> tuple[Runner, list[Input], str, list[str]]:
@@ -53,7 +58,12 @@ def simulated(job: Job) -> tuple[Runner, list[Input], str, list[str]]:
     }
     del model
     job.progress("building")
-    simulator, notes = _built(request, options["timeout"])
+    try:
+        simulator, notes = _built(request, options["timeout"])
+    except _Failed as failure:
+        place = culprits(job, failure, _try_part) if "reference" in job.inputs else ""
+        message = f"RKNN-Toolkit2 cannot build {place or 'the model'}: {failure}\n{REDUCE}"
+        raise Rejection(message, failure.cause) from None
 
     def simulate(sent: Tensors) -> Tensors:
         results = simulator({each.name: each.fitted(sent[each.name]) for each in inputs})
@@ -113,8 +123,9 @@ def _built(request: dict[str, Any], timeout: float) -> tuple[Server, list[str]]:
                 request["skip"] += sorted(crashed)
                 notes.append(f"built without the toolkit's optimization {listed(crashed)}, which crashes.")
                 continue
-            cause = _cause(error)
-            raise Rejection(f"RKNN-Toolkit2 cannot build the model: {cause}\n{REDUCE}", cause[:60]) from None
+            if isinstance(error, ToolTimeout):
+                raise
+            raise _Failed(cause := _cause(error), cause[:60]) from None
         print(simulator.log)
         # Such a file exports, and simulates rightly.
         if not (
@@ -130,6 +141,12 @@ def _built(request: dict[str, Any], timeout: float) -> tuple[Server, list[str]]:
             raise Rejection(f"the board's runtime lacks these nodes: {nodes}.\n{advice}", min(lacks))
         notes += lowered.notes
         files.save(lowered.model, request["model"].parent)
+
+
+def _try_part(model: onnx.ModelProto, job: Job) -> None:
+    request = {"model": files.save(model, job.out), "output": job.out / FILE, "skip": []}
+    unused = dict.fromkeys(("mean", "std", "dataset", "outputs"))
+    _built(request | unused | {"platform": job.options["platform"]}, job.options["timeout"])
 
 
 def _fitting(cases: Iterable[Sample], inputs: list[Input]) -> Iterator[Sample]:
@@ -159,7 +176,8 @@ def _cause(error: ToolError) -> str:
     said = re.findall(
         r"^E (?!RKNN: Unkown op target|.*Traceback|rknn-toolkit2 version)(?:\w+: )?(.+)", log, re.MULTILINE
     )
-    return " ".join(dict.fromkeys([*said[:3], str(error).strip().rpartition("\n")[2]]))[:600]
+    last = "It crashes." if isinstance(error, ToolCrash) else str(error).strip().rpartition("\n")[2]
+    return " ".join(dict.fromkeys([*said[:3], last]))[:600]
 
 
 def _outgrown(size: int, source_size: int) -> list[str]:

@@ -16,7 +16,7 @@ from modelbuild.targets.rknn.simulation import Simulation
 
 KEY = ("targets", "rknn")
 WITHOUT_FP16 = ("rv1103", "rv1103b", "rv1106", "rv1106b")
-LACKS = ("Cast:late", "Atan", "IsNaN", "ScatterND", "Sign", *float16.MASKS)
+LACKS = ("Cast:late", "Atan", "IsNaN", "Resize:cubic", "ScatterND", "Sign", *float16.MASKS)
 
 
 class RknnTarget(Target):

@@ -5,7 +5,14 @@ import pytest
 import vendors
 from projects import Project
 
+from modelbuild.api.errors import BuildError
+
 pytestmark = vendors.needs("qnn")
+
+AS_STRIDED = (
+    "(float[1,4,2,2] x) => (float[1,1,1,4] y) <int64[1] s = {-1}, int64[1,4,1,1] i = {0,1,2,3}> "
+    "{ m = GlobalAveragePool(x) r = Reshape(m, s) g = Gather(r, i) y = Transpose<perm=[0,2,3,1]>(g) }"
+)
 
 
 @pytest.fixture(scope="module")
@@ -79,11 +86,23 @@ def test_ultraface_finds_the_face(project, shared):
     [
         "(float[1,2,4,8] x) => (float[1,2,4,9] y) <int64[8] p = {0,0,0,0,0,0,0,1}, float k = {1}> "
         "{ y = Pad(x, p, k) }",
-        "(float[1,4,2,2] x) => (float[1,1,1,4] y) <int64[1] s = {-1}, int64[1,4,1,1] i = {0,1,2,3}> "
-        "{ m = GlobalAveragePool(x) r = Reshape(m, s) g = Gather(r, i) y = Transpose<perm=[0,2,3,1]>(g) }",
+        AS_STRIDED,
     ],
     ids=["a pad with ones", "as_strided"],
 )
 def test_what_the_compiler_gets_wrong_or_crashes_on_runs_rightly_on_the_npu(network, graph):
     result = network(graph, calibration=0).target("qnn").result
     assert (result.facts["cost"]["cpu_operators"], result.facts["target"]["verified"]) == ([], "emulated")
+
+
+def test_an_unrolled_gru_keeps_its_gates(network):
+    graph = "(float[2,1,32] x) => (float[2,1,1,48] y) "
+    graph += "{ y = GRU<hidden_size=48, linear_before_reset=1>(x, w, r, b) }"
+    built = network(graph, calibration=0, w=(1, 144, 32), r=(1, 144, 48), b=(1, 288)).target("qnn")
+    assert built.result.verification["error"] < 1e-2
+
+
+def test_a_crash_of_the_compiler_is_traced_to_its_nodes(network, monkeypatch):
+    monkeypatch.setattr("modelbuild.graph.lower.ALWAYS", [])
+    with pytest.raises(BuildError, match=r'cannot compile the nodes? .*"g" \(Gather\).*crashed'):
+        network(AS_STRIDED, calibration=0).target("qnn")
