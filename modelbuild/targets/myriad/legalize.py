@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from modelbuild.api.errors import BuildError
 from modelbuild.api.lazy import onnx
 from modelbuild.api.step import Job, Output, Result, Step
 from modelbuild.check.diff.explain import first_divergence
 from modelbuild.check.verify import compare, samples, seeded
 from modelbuild.graph import files, interface
 from modelbuild.graph.run import Session
+from modelbuild.graph.varying import varying
 from modelbuild.targets.myriad import fp16, rescale
 
 if TYPE_CHECKING:
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
 
 OPSET = 12
 """The last in which axes and split sizes are attributes, which is all that the 2021.4 tools read rightly."""
+MOST_NODES = 30_000
+"""The compiler's time grows with about the square of the nodes, and passes the default `timeout` here."""
 
 
 def legalize(model: onnx.ModelProto) -> Lowered:
@@ -46,6 +50,7 @@ def step(model: Output, reference: Output, tolerance: float | None, images: Sequ
 
 
 def run(job: Job) -> Result:
+    _refuse_huge(files.load_outline(job.inputs["model"] / files.MODEL))
     legal = legalize(files.load(job.inputs["model"]))
     files.save(legal.model, job.out)
     ports, facts, changes = interface.inputs(legal.model), legal.facts, [legal.summary]
@@ -74,3 +79,14 @@ def run(job: Job) -> Result:
         )
     summary = f"{', '.join(filter(None, changes))}; {check.summary}"
     return Result(summary, legal.batch_notes, check.warnings, check.verification, facts)
+
+
+def _refuse_huge(model: onnx.ModelProto) -> None:
+    """At once: rewriting and checking such a graph would take minutes too."""
+    live = varying(model)
+    count = sum(node.op_type != "Identity" and not live.isdisjoint(node.output) for node in model.graph.node)
+    if count > MOST_NODES:
+        raise BuildError(
+            f"{count:,} nodes compute on the inputs, and the 2021.4 tools would not finish more than "
+            f"{MOST_NODES:,}. Build a part of the network (`extract`), or one step of a loop."
+        )
