@@ -46,7 +46,7 @@ class _Regions:
     def reorder(self) -> bool:
         """Whether a region gained. Its neighbours, whose borders have changed, wait for the next pass."""
         file, seen, touched = self._file, set[Any](), set[Any]()
-        before, after = defaultdict(list), defaultdict(list)
+        before, after = defaultdict[Any, list[Any]](list), defaultdict[Any, list[Any]](list)
         for first in (operator for operator in self._data if operator not in seen):
             seen.update(region := self._region(first))
             inputs, outputs = self._borders(region)
@@ -91,7 +91,7 @@ class _Regions:
         return readers + [None] * (index in self._file.graph.outputs)
 
     def _cost(self, region: dict[Any, None], inputs: list[int], outputs: list[int], order: Order) -> int:
-        file, same, moves = self._file, tuple(sorted(order)), []
+        file, same, moves = self._file, tuple(sorted(order)), list[tuple[Sequence[int], Order]]()
         for index in inputs:
             earlier = _order(file, maker := self._makers.get(index))
             if not earlier:
