@@ -138,6 +138,10 @@ def _reorder(actual: list[np.ndarray], expected: list[np.ndarray], tolerance: fl
     apart = np.abs(ours - theirs)
     misfits = np.flatnonzero(apart.max(1) > min(tolerance, NEAR)).tolist()
     is_sorted = ~is_whole & (np.diff(theirs, axis=0) <= 0).all(0)
+    if not is_sorted.any():  # the scores may all have saturated
+        is_sorted = np.hstack(
+            [(table[:, :WIDEST] == 1).all(0) & (table.dtype.kind == "f") for table in expected]
+        )
     score = min(np.flatnonzero(is_sorted), key=lambda column: apart[:, column].max(), default=None)
     if score is None and (2 * len(misfits) > len(theirs) or len(theirs) <= theirs.shape[1]):
         return 0

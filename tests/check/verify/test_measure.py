@@ -169,8 +169,9 @@ def test_detections_are_a_set(count, change, passes):
         verified(expected, actual, "fp32", given=1e-4, model=None if passes else PICKS)
 
 
-def test_where_all_scores_tie_the_boxes_are_not_called_compared():
-    tied = {"scores": np.full((1, 20), 1 / 91)}
+@pytest.mark.parametrize("score", [1 / 91, 1.0], ids=["untrained", "saturated"])
+def test_where_all_scores_tie_the_boxes_are_not_called_compared(score):
+    tied = {"scores": np.full((1, 20), score)}
     expected, actual = ([detections(seed) | tied for seed in seeds] for seeds in ((0, 1), (2, 3)))
     result = verified(expected, actual, "fp32", model=PICKS)
     assert result.summary == "runs, not compared"
