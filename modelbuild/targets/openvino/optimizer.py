@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from dataclasses import replace
 
@@ -13,22 +14,29 @@ from modelbuild.check.reduce.trial import REDUCE, Rejection
 from modelbuild.check.verify import compare, half_weights
 from modelbuild.check.verify.samples import Runner
 from modelbuild.engine.toolchains.invoke import ToolCrash, ToolError, ToolTimeout, invoke
-from modelbuild.graph import static
+from modelbuild.graph import cost, files, static
 from modelbuild.graph.run import RunError
 from modelbuild.targets.myriad import cpu, diagnose, ir10
 from modelbuild.targets.myriad.limits import fitting_samples
 from modelbuild.targets.myriad.network import TOOLCHAIN, Network, prepare
+from modelbuild.targets.openvino import compress10
 from modelbuild.targets.openvino.model import IrModel
 
 TODAY = "the CPU plugin of today's OpenVINO"
 
 
 def run(job: Job) -> Result:
+    if job.options["precision"] != "fp16":
+        return _convert(job, 0)
+    return half_weights.with_fewest_in_fp32(functools.partial(_convert, job), job.inputs["model"])
+
+
+def _convert(job: Job, fp32_share: float) -> Result:
     network = prepare(job.inputs["model"], job.scratch, {})
     static.require(network.inputs)
     request = {
         "model": network.path,
-        "precision": job.options["precision"].upper(),
+        "precision": "FP32" if fp32_share else job.options["precision"].upper(),
         "stem": job.out / "model",
         # Model Optimizer turns bytes into floats. It must still narrow int64, which an NCS2 cannot take.
         "keep_input_types": all(port.dtype != "int64" for port in network.inputs),
@@ -40,6 +48,9 @@ def run(job: Job) -> Result:
         raise _rejection(job, error) from None
     xml = job.out / "model.xml"
     ir10.restore_interface(xml, network)
+    if fp32_share:
+        first = cost.first_nodes(files.load_outline(network.path), fp32_share)
+        compress10.compress_after(xml, {name for node in first for name in node.output})
     with half_weights.advice(job.options["precision"]), first_divergence(job.inputs["source"], IrModel(xml)):
         result = _verify(job, replace(network, path=xml))
     size = xml.with_suffix(".bin").stat().st_size

@@ -53,6 +53,23 @@ def test_todays_ir_stays_dynamic_and_fp32_is_verified_tightly(openvino):
     assert ov.Core().read_model(plan.file("openvino", "model.xml")).input(0).partial_shape[0].is_dynamic
 
 
+def test_the_old_ir_keeps_in_fp32_the_first_layers_that_fp16_spoils(openvino):
+    graph = """g (float[1,36,8,8] x) => (float[1,36,8,8] y) {
+        a = Conv(x, w)  b = Conv(x, nearly)  d = Sub(b, a)
+        c = Conv<pads=[1,1,1,1]>(d, up)  r = Relu(c)  y = Conv<pads=[1,1,1,1]>(r, down) }"""
+    w, change = np.random.default_rng(1).normal(size=(2, 36, 36, 1, 1))
+    weights = {"w": w, "nearly": w + change / 500, "up": (64, 36, 3, 3), "down": (36, 64, 3, 3)}
+    plan = openvino(graph, {"release": "2021.4"}, weights=weights)
+    result = plan.run("openvino")
+    assert result.verification["error"] < 1e-2 == result.verification["tolerance"]
+    assert result.verification["ran_on"] == cpu.PLUGIN
+    assert "12% of the multiply-adds, stay in FP32" in result.warnings[0]
+    assert 0.5 < len(contents(plan)[1]) / plan.model.ByteSize() < 0.6
+    sample, xml = plan.samples[0], plan.file("openvino", "model.xml")
+    actual = ov.compile_model(xml, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})(dict(sample.inputs))["y"]
+    np.testing.assert_allclose(actual, sample.outputs["y"], atol=0.01 * np.abs(actual).max())
+
+
 def test_what_model_optimizer_silently_gets_wrong_fails_verification(openvino):
     graph = "g (float[1,4,3,3] x) => (float[1,4,3,3] y) { y = Softmax(x) }"
     with pytest.raises(Mismatch, match='the IR changes the output "y"'):
