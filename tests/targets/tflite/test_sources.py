@@ -139,12 +139,18 @@ def test_an_operator_that_only_mediapipe_has_is_named(source, mediapipe):
 
 
 @slow
-def test_a_model_that_onnx2tf_optimizes_wrongly_is_converted_with_fences(source, network, mediapipe):
-    result = (
-        network(files.load(source(TFLITE, mediapipe["hand_recrop"]).folder), calibration=0).tflite().result
-    )
+@pytest.mark.parametrize("is_static", [True, False])
+def test_a_model_that_onnx2tf_optimizes_wrongly_is_fenced_and_only_a_dynamic_one_keeps_the_transposes(
+    source, network, mediapipe, is_static
+):
+    model = files.load(source(TFLITE, mediapipe["hand_recrop"]).folder)
+    if not is_static:
+        model.graph.ClearField("value_info")
+        for port in (*model.graph.input, *model.graph.output):
+            port.type.tensor_type.shape.dim[0].dim_param = "batch"
+    result = network(model, calibration=0).tflite().result
     assert result.verification["error"] < 1e-5
-    assert "layout optimization" in result.warnings[0]
+    assert any("transposes more than it needs" in warning for warning in result.warnings) != is_static
 
 
 @slow
