@@ -72,7 +72,7 @@ def run(job: Job) -> Result:
         return _built_and_checked(replace(job, options={**job.options, half_weights.SHARE: share}))
 
     if half_weights.SHARE in job.options:
-        return half_weights.with_fewest_in_fp32(attempt, job.inputs[GRAPH])
+        return half_weights.with_fewest_in_fp32(attempt, job.inputs["model"])
     return _built_and_checked(job)
 
 

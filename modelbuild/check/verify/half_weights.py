@@ -21,7 +21,8 @@ ADVICE = (
     "target a `tolerance`."
 )
 SHARE = "fp32_share"
-"""The option of a step that can leave its first layers in FP32: at most this share of the multiply-adds."""
+"""The option of a step that can leave in FP32 the first layers of its input `model`: at most this share of
+the multiply-adds."""
 SHARES = (1 / 8, 1 / 4, 1 / 2)
 
 

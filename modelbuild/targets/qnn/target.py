@@ -49,6 +49,8 @@ LACKS = (
     *("Pad:filled", "Split", *float16.MASKS),
 )
 """What the NPU would leave to the CPU, or gets wrong."""
+WRONG_IN_FP16 = ("HardSigmoid",)
+"""It gets x * HardSigmoid(x) wrong, if the two nodes have names."""
 COARSE = ("HardSwish", "Sigmoid")
 """What it takes from tables that are off by up to 0.005. They are fast, and so stay unless the file fails."""
 
@@ -93,7 +95,7 @@ outputs = ort.InferenceSession({file!r}, options).run(None, inputs)"""
         return self
 
     def needs(self) -> Needs:
-        return Needs(lacks=LACKS, opset=21, static=True)
+        return Needs(lacks=LACKS + WRONG_IN_FP16 * (self.precision == "fp16"), opset=21, static=True)
 
     def steps(self, upstream: Upstream) -> list[Step]:
         before, model = [], upstream.model
@@ -117,7 +119,8 @@ def run(job: Job) -> Result:
     share = job.options.get(half_weights.SHARE, 0)
     # Its own Cast turns every byte above 0 into 1.
     model = lower(
-        files.load(job.inputs["model"]), lacks=("Cast:late", "Cast:bytes", *(COARSE if share else ()))
+        files.load(job.inputs["model"]),
+        lacks=("Cast:late", "Cast:bytes", *(COARSE + WRONG_IN_FP16 if share else ())),
     ).model
     first = len(cost.first_nodes(model, share))
     soc, compiled = job.options["soc"], _compile(on_cpu.rest(model, first) if first else model, job)

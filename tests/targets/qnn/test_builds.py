@@ -87,8 +87,10 @@ def test_ultraface_finds_the_face(project, shared):
         "(float[1,2,4,8] x) => (float[1,2,4,9] y) <int64[8] p = {0,0,0,0,0,0,0,1}, float k = {1}> "
         "{ y = Pad(x, p, k) }",
         AS_STRIDED,
+        "(float[1,2,4,4] x) => (float[1,2,4,4] y) "
+        "{ [gate] s = HardSigmoid<alpha=0.16666667, beta=0.5>(x) [product] y = Mul(x, s) }",
     ],
-    ids=["a pad with ones", "as_strided"],
+    ids=["a pad with ones", "as_strided", "a hard swish of named nodes"],
 )
 def test_what_the_compiler_gets_wrong_or_crashes_on_runs_rightly_on_the_npu(network, graph):
     result = network(graph, calibration=0).target("qnn").result
