@@ -58,6 +58,9 @@ def _from_graph(source: Path, recipes: Path) -> str:
     if kind == file_kinds.CHECKPOINT or source.suffix.lower() == ".py":
         raise BuildError(
             f"a torch model records no inputs, so nothing can be drafted from {source.name}. "
-            "Write a recipe with `source.torch` and `export.inputs`."
+            "Write a recipe with `source.torch` and `export.inputs`, such as:\n"
+            "source: {torch: {factory: ../model.py:Net, weights: ../best.pt}}\n"
+            "export: {inputs: {image: {shape: [1, 3, 224, 224]}}}\n"
+            "targets: {onnx: {}}"
         )
     return draft.recipe(open_model(source).describe(), path)
