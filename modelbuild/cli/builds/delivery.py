@@ -60,7 +60,7 @@ def describe(build: RecipeBuild, steps: list[str]) -> dict[str, Any]:
     return manifest.make(
         build.name,
         build.loaded.recipe.plain(),
-        {label: digest for outcome in outcomes.values() for label, digest in outcome.sources.items()},
+        lockfile.all_sources(outcome.sources for outcome in outcomes.values()),
         {tool: version for name in steps for tool, version in build.tools(name).items()},
         {file: {"sha256": path.name, "size": path.stat().st_size} for file, path in paths.items()},
         {name: outcome.record.data for name, outcome in outcomes.items()},

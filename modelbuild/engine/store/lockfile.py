@@ -1,6 +1,8 @@
 """modelbuild.lock: for each recipe, what it was built from and what came out."""
 
+import itertools
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +38,23 @@ def write(entries: dict[str, Entry]) -> None:
     atomic.write(Path(LOCK_FILE).resolve(), f"{text}\n".encode())
 
 
+def all_sources(of_steps: Iterable[dict[str, str]]) -> dict[str, str]:
+    """Steps can have different digests under one label. The later ones become `LABEL (2)` and so on.
+
+    A folder has one digest as samples and another as a dataset, and two absolute paths may end alike.
+    """
+    sources: dict[str, str] = {}
+    for label, digest in (pair for each in of_steps for pair in each.items()):
+        sources[_place(label, digest, sources)] = digest
+    return sources
+
+
+def _place(label: str, digest: str, sources: dict[str, str]) -> str:
+    """The first of the label's names that has this digest, or is free."""
+    names = (f"{label} ({number})" if number > 1 else label for number in itertools.count(1))
+    return next(name for name in names if sources.get(name, digest) == digest)
+
+
 def drift(locked: Entry, current: Entry, whole: bool, paths: dict[str, str] | None = None) -> list[str]:
     """The differences, a line each. `paths` has the whole path of a source that is locked by a label.
 
@@ -47,6 +66,8 @@ def drift(locked: Entry, current: Entry, whole: bool, paths: dict[str, str] | No
         before = locked[section]
         if section == "tools":
             before, now = _releases(before), _releases(now)
+        if section == "sources" and not whole:
+            now = {name: digest for name, digest in now.items() if _place(name, digest, before) not in before}
         for name in sorted(now.keys() | before.keys() if whole else now):
             is_unlisted = (
                 not (name in now and name in before)

@@ -57,6 +57,17 @@ def test_the_manifest_has_the_accuracy_and_the_report_the_pictures(built):
     assert built.artifact("net", "report.html").read_text().count("<img") == 6
 
 
+def test_a_folder_that_is_both_the_samples_and_the_dataset_can_be_locked(project):
+    prepared(project, "evaluate: {data: ../photos}\nverify: {samples: [../photos]}\n")
+    (project.root / "photos").mkdir()
+    photo = (project.root / "photo.jpg").rename(project.root / "photos/a.png")
+    project.cli("lock").ok()
+    project.build("--locked").ok()
+    assert {"photos", "photos (2)"} < set(project.manifest("net")["sources"])
+    rectangles.picture({0: BOXES[0]}).save(photo)
+    project.build("--locked").fails("sources: photos is")
+
+
 def test_run_gives_boxes_in_the_photographs_pixels(run):
     assert boxes_of(run("photo.jpg --json").stdout) == BOXES
     assert "blue 1.00  [60, 10, 120, 50]" in run("photo.jpg -o raw.npz").stdout
