@@ -27,6 +27,7 @@ def optimize(file: Flatbuffer) -> None:
         if detail["index"] < len(file.tensors):
             tensor = file.tensors[detail["index"]]
             tensor.shape = tensor.shapeSignature = detail["shape"].tolist()
+    file.graph.operators = [part for each in file.graph.operators for part in _keeping_axes(file, each)]
     _join_transposes(file)
     while _Regions(file).reorder():
         _join_transposes(file)
@@ -141,6 +142,20 @@ def _join_transposes(file: Flatbuffer) -> None:
         same[result] = made.setdefault((source, order), source if is_identity else result)
         file.graph.operators[place] = _transpose(file, source, result, order)
     file.drop_unread_operators()
+
+
+def _keeping_axes(file: Flatbuffer, operator: Any) -> list[Any]:
+    """A reduction that drops axes of an image keeps them, before a RESHAPE: then it works in any order."""
+    if file.kind(operator) not in any_order.REDUCTIONS or operator.builtinOptions.keepDims:
+        return [operator]
+    (source, axes), (result,) = operator.inputs, operator.outputs
+    if len(shape := file.shape(source)) != 4 or not file.is_constant(axes):
+        return [operator]
+    kept = operator.outputs[0] = file.add_like(result, f"{file.name(result)}/kept")
+    sizes = [1 if axis in file.values(axes) % 4 else size for axis, size in enumerate(shape)]
+    file.tensors[kept].shape = file.tensors[kept].shapeSignature = sizes
+    operator.builtinOptions.keepDims = True
+    return [operator, _reshape(file, kept, result)]
 
 
 def _without_gather(file: Flatbuffer, operator: Any) -> list[Any]:

@@ -50,6 +50,13 @@ def test_a_shuffle_of_the_channels_is_one_transpose(network):
     assert (found["TRANSPOSE"], found["GATHER"]) == (3, 0)
 
 
+def test_a_mean_that_drops_its_axes_is_taken_with_no_transpose(network):
+    """Before one, it would be a mean over the channels, which an Ethos-U leaves to the CPU."""
+    graph = """(float[1,8,6,5] x) => (float[1,8] y) {
+        a = Conv(x, w) h = HardSwish(a) y = ReduceMean<axes=[2,3], keepdims=0>(h) }"""
+    assert kinds(network(graph, 14, 0, w=(8, 8, 1, 1)).tflite())["TRANSPOSE"] == 1
+
+
 def test_a_gelu_before_a_convolution_is_one_operator(network):
     graph = """(float[1,8,6,5] x) => (float[1,8,6,5] y)
         <float root = {1.4142135}, float k = {1}, float half = {0.5}> {
