@@ -8,15 +8,19 @@ from modelbuild.graph.opsets.rules.layout import time_first
 from modelbuild.graph.rewriter import Results, Rewriter, rewrite
 
 ACTIVATIONS = {"GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
+SHORT = 100
+"""The most time steps of the form `LSTM:short`."""
 State = tuple[Tensor, ...]
 
 
-@rewrite("GRU", "LSTM", "RNN")
+@rewrite("GRU", "LSTM", "RNN", "LSTM:short")
 def recurrent(node: Node, b: Rewriter) -> Results:
     """LSTM, GRU and RNN are unrolled, with the inputs of all time steps projected at once.
 
     Left alone: other activations than the default ones, clipping, and sequences of unequal length.
     """
+    if node.op not in b.lacks and node.inputs[0].shape[node["layout"] or 0] > SHORT:
+        return None
     if node["layout"]:
         return time_first(node, b)
     if not _is_plain(node):

@@ -8,9 +8,9 @@ from modelbuild.graph.rewriter import Results, Rewriter, rewrite
 
 LACKS = """
     CastLike Compress DFT Elu:alpha LogSoftmax LpPool MaxUnpool NonMaxSuppression:center PRelu:broadcast
-    Resize:antialias Resize:cubic STFT
+    Resize:antialias Resize:cubic STFT LSTM:short
 """.split()  # noqa: SIM905
-"""Always rewritten. Any other operator is rewritten once onnx2tf has refused it."""
+"""Always rewritten: the LSTM for speed. Any other is rewritten once onnx2tf has refused it."""
 UNRELIABLE = """
     Attention ConvTranspose:irregular Einsum GRU GridSample Hardmax LSTM MaxPool:indices OneHot RNN Resize
 """.split()  # noqa: SIM905

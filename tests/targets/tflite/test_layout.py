@@ -62,3 +62,10 @@ def test_a_gelu_before_a_convolution_is_one_operator(network):
         <float root = {1.4142135}, float k = {1}, float half = {0.5}> {
         d = Div(x, root) e = Erf(d) a = Add(e, k) m = Mul(x, a) g = Mul(m, half) y = Conv(g, w) }"""
     assert kinds(network(graph, 17, 0, w=(8, 8, 1, 1)).tflite())["GELU"] == 1
+
+
+@pytest.mark.parametrize(("steps", "is_unrolled"), [(3, True), (101, False)])
+def test_a_short_lstm_is_unrolled_since_its_own_kernel_is_slow(network, steps, is_unrolled):
+    graph = f"(float[{steps},1,4] x) => (float[{steps},1,1,2] y) {{ y = LSTM<hidden_size=2>(x, w, r) }}"
+    found = kinds(network(graph, 14, 0, w=(1, 8, 4), r=(1, 8, 2)).tflite())
+    assert found["UNIDIRECTIONAL_SEQUENCE_LSTM"] != is_unrolled
