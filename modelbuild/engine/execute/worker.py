@@ -88,6 +88,7 @@ def _run(order: dict[str, Any], channel: _Channel) -> dict[str, Any]:
 def main() -> None:
     channel = _Channel()
     faulthandler.enable()
+    gc.set_threshold(50_000)  # a large graph is a million objects, which the default would scan over and over
     for module in sys.argv[1:]:
         importlib.import_module(module)
     while True:
