@@ -3,7 +3,7 @@
     python -m benchmarks.yolo.speed FOLDER
 
 FOLDER is what shapes.py left. The project is made in FOLDER/speed. Ours is the whole build after `evaluate`
-is added to a built recipe, with the report. See docs/evaluating.md.
+is added to a built recipe, with the report. See docs/benchmarks.md.
 """
 
 import argparse
@@ -54,9 +54,9 @@ def repeated(folder: Path, times: int, copy: Path) -> Path:
 def main(folder: Path) -> None:
     os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false")
     if not (folder / "best.onnx").exists():
-        import ultralytics
-
-        ultralytics.YOLO(folder / "best.pt").export(format="onnx", simplify=False)
+        # Not in this process, whose memory would count toward that of its children.
+        yolo = Path(sys.executable).with_name("yolo")
+        cost((yolo, "export", "model=best.pt", "format=onnx", "simplify=False"), folder)
     project, theirs = folder / "speed", (sys.executable, "-c", VAL, folder / "best.onnx")
     shutil.rmtree(project, ignore_errors=True)
     scaffold.create(project)
