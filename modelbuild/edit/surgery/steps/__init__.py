@@ -1,4 +1,8 @@
-"""The surgery steps. Each is one file, named as recipes name the step, and one line here."""
+"""The surgery steps. Each is one file, named as recipes name the step, and one line here.
+
+A step is a class that mixes `Operation` into its options. Its `apply` edits the model and returns an `Edit`.
+The check, the report and the JSON Schema follow from that.
+"""
 
 # ruff: noqa: F401
 from modelbuild.edit.surgery.steps.add_outputs import AddOutputs
