@@ -32,6 +32,9 @@ OPSET = 19
 SIMULATOR = "Rockchip's simulator, which runs the graph and not the file"
 OUTGROWN = 2
 """How many times the size of its source a file may have, besides a megabyte, with no warning."""
+WRONG_RULES = ("convert_maxpool_to_maxpool_tile",)
+"""The toolkit's optimizations that change results. This one takes a padded MaxPool whose kernel is larger
+than its input for a global one, as in a YOLO's SPPF at 128 pixels."""
 RULE = re.compile(r"You can add disable_rules=\['(\w+)'\]")
 LAYER = re.compile(r"\] \d+ +(\w+) +\w+ +(CPU|NPU) .* \d+/\d+/(\d+) +\d+ +\w+:(.*?) *$", re.MULTILINE)
 """A row of the log's table: operator, place, cycles and name."""
@@ -54,7 +57,7 @@ def simulated(job: Job) -> tuple[Runner, list[Input], str, list[str]]:
         "std": [each.std for each in inputs],
         "dataset": _dataset(job, inputs) if options["precision"] == "int8" else None,
         "outputs": list(shapes),
-        "skip": [],
+        "skip": [*WRONG_RULES],
     }
     del model
     job.progress("building")
@@ -144,7 +147,7 @@ def _built(request: dict[str, Any], timeout: float) -> tuple[Server, list[str]]:
 
 
 def _try_part(model: onnx.ModelProto, job: Job) -> None:
-    request = {"model": files.save(model, job.out), "output": job.out / FILE, "skip": []}
+    request = {"model": files.save(model, job.out), "output": job.out / FILE, "skip": [*WRONG_RULES]}
     unused = dict.fromkeys(("mean", "std", "dataset", "outputs"))
     _built(request | unused | {"platform": job.options["platform"]}, job.options["timeout"])
 

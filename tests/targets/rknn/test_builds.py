@@ -73,3 +73,8 @@ def test_a_file_that_outgrows_its_source_is_announced(project, shared):
     project.write("recipes/face.yaml", "extends: _face.yaml\ntargets: {rknn: {precision: int8}}")
     assert "and its source 1.3 MB" in project.build().ok().out
     assert project.manifest("face")["verification"]["rknn"]["snr_db"] > 30
+
+
+def test_a_padded_max_pool_wider_than_its_input_is_not_taken_for_a_global_one(network):
+    graph = "(float[1,8,4,4] x) => (float[1,8,4,4] y) { y = MaxPool<kernel_shape=[5,5], pads=[2,2,2,2]>(x) }"
+    assert network(graph, calibration=0).target("rknn").result.verification["error"] < 1e-3
