@@ -18,7 +18,7 @@ from modelbuild.graph.model import OnnxModel
 ADVICE = (
     "FP16's rounding may be the cause. Judge it on real inputs with `verify.samples`, since noise can "
     "exaggerate the error, or take `precision: fp32` where the target has it. To accept the error, give the "
-    "target a `tolerance`."
+    "target a `tolerance`. A large one may be the compiler's fault, which `modelbuild reduce` can find."
 )
 SHARE = "fp32_share"
 """The option of a step that can leave in FP32 the first layers of its input `model`: at most this share of
