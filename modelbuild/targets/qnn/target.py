@@ -115,13 +115,12 @@ outputs = ort.InferenceSession({file!r}, options).run(None, inputs)"""
 
 def run(job: Job) -> Result:
     from modelbuild.graph.lower import lower
+    from modelbuild.targets.qnn.rewrites import widened_kernel
 
     share = job.options.get(half_weights.SHARE, 0)
     # Its own Cast turns every byte above 0 into 1.
-    model = lower(
-        files.load(job.inputs["model"]),
-        lacks=("Cast:late", "Cast:bytes", *(COARSE + WRONG_IN_FP16 if share else ())),
-    ).model
+    lacks = ("Cast:late", "Cast:bytes", *(COARSE + WRONG_IN_FP16 if share else ()))
+    model = lower(files.load(job.inputs["model"]), lacks=lacks, rewrites=[widened_kernel]).model
     first = len(cost.first_nodes(model, share))
     soc, compiled = job.options["soc"], _compile(on_cpu.rest(model, first) if first else model, job)
     if first:

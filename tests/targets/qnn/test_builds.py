@@ -97,6 +97,14 @@ def test_what_the_compiler_gets_wrong_or_crashes_on_runs_rightly_on_the_npu(netw
     assert (result.facts["cost"]["cpu_operators"], result.facts["target"]["verified"]) == ([], "emulated")
 
 
+@pytest.mark.parametrize(("groups", "padding"), [(32, "pads=[4,4,4,4]"), (1, 'auto_pad="SAME_UPPER"')])
+def test_a_kernel_of_9_with_a_stride_of_2_is_right(network, groups, padding):
+    graph = "(float[1,32,14,14] x) => (float[1,32,7,7] y) "
+    graph += f"{{ y = Conv<group={groups}, strides=[2,2], {padding}>(x, w, b) }}"
+    result = network(graph, calibration=0, w=(32, 32 // groups, 9, 9), b=(32,)).target("qnn").result
+    assert (result.facts["cost"]["cpu_operators"], result.verification["error"] < 2e-3) == ([], True)
+
+
 def test_an_unrolled_gru_keeps_its_gates(network):
     graph = "(float[2,1,32] x) => (float[2,1,1,48] y) "
     graph += "{ y = GRU<hidden_size=48, linear_before_reset=1>(x, w, r, b) }"
