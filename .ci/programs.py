@@ -1,6 +1,7 @@
 """Install the programs that some tests run, from conda-forge, into the folder that is given."""
 
 import asyncio
+import os
 import sys
 
 import rattler
@@ -14,3 +15,5 @@ async def install(folder: str) -> None:
 
 
 asyncio.run(install(sys.argv[1]))
+# rattler's threads may still be releasing Python objects, which crashes an interpreter that is shutting down.
+os._exit(0)
