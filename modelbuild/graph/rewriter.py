@@ -91,6 +91,7 @@ class Rewriter(Builder):
         self._rewrites = [(each, {form.partition(":")[0] for form in each.forms}) for each in ordered]
         self._kept: ChainMap[Hashable, Node] = ChainMap()
         self._unnamed: set[str] = set()
+        self._doubts_shapes = False
         self._tensor_names = Counter(x for graph in walk.graphs(model.graph) for x in names.defined(graph))
         self._node_names = Counter(node.name for node in walk.nodes(model))
         self._containers = {
@@ -209,6 +210,8 @@ class Rewriter(Builder):
                     node.inputs[index] = tensor.replacement
             self._begin(node)
             outputs, label = list(node.outputs), f'"{self.prefix}"'
+            for output in outputs if self._doubts_shapes else ():
+                output.shape = output.shape and [None] * len(output.shape)
             try:
                 results = self._settle(node)
             except CannotRewrite as reason:
@@ -221,6 +224,9 @@ class Rewriter(Builder):
 
     def _replace(self, output: Tensor, result: Tensor) -> None:
         """Let `result` stand for `output`, under the model's name for it unless it has one."""
+        if result.is_static and output.is_static and [*result.shape] != [*output.shape]:
+            # Before opset 22, ONNX infers one window too many for some rounded-up pools.
+            self._doubts_shapes = True
         if result.name in self._unnamed:
             result.name = output.name
         elif self._exact:

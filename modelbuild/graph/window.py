@@ -62,9 +62,23 @@ class Window:
         )
 
     @property
+    def reach(self) -> int:
+        """How far the last window ends past the input's end. It is negative if the last inputs are unread."""
+        return (self.count - 1) * self.stride + self.span - self.before - self.size
+
+    @property
     def overhang(self) -> int:
-        """How far the last window reaches past the input's end."""
-        return max(int(self.taps.max()) + 1 - self.size, 0)
+        return max(self.reach, 0)
+
+    def counted(self, with_padding: bool | None) -> np.ndarray:
+        """For each output, how many taps its mean is over."""
+        first, end = (-self.before, self.size + self.after) if with_padding else (0, self.size)
+        return ((self.taps >= first) & (self.taps < end)).sum(axis=0)
+
+
+def covering_pads(windows: Sequence[Window]) -> list[int]:
+    """The pads with which rounding down gives these windows."""
+    return [each.before for each in windows] + [each.overhang for each in windows]
 
 
 def halves(total: int, auto_pad: str) -> tuple[int, int]:

@@ -3,10 +3,12 @@
 import onnx
 import pytest
 
+from benchmarks.sweep import cases
 from modelbuild.check.verify import compare, seeded
 from modelbuild.graph import interface, shapes, walk
 from modelbuild.graph.branches import fold_branches
 from modelbuild.graph.lower import lower
+from modelbuild.graph.opsets.convert import to_opset
 from modelbuild.graph.rewrites import control_flow
 from modelbuild.graph.run import Session
 
@@ -150,9 +152,59 @@ def test_a_gather_of_every_index_in_order_is_a_reshape(indices, left):
 )
 def test_a_filled_pad_becomes_concat(pads, axes):
     text = f"g (float[2,3] x) => (float[?,?] y) <{pads}, float k = {{1.5}}> {{ y = Pad(x, p, k{axes}) }}"
-    assert set(lowered(text, 18, lacks=["Pad:filled"])) <= {"Slice", "Concat"}
+    assert set(lowered(text, 18, lacks=["Pad:irregular"])) <= {"Slice", "Concat"}
 
 
 def test_a_split_and_a_sigmoid_can_be_rewritten():
     text = "g (float[4] x) => (float[2] y, float[2] z) { s = Sigmoid(x)  y, z = Split(s) }"
     assert lowered(text, lacks=["Split", "Sigmoid"]) == ["Neg", "Exp", "Add", "Div", "Slice", "Slice"]
+
+
+@pytest.mark.parametrize("source", [12, 20])
+@pytest.mark.parametrize(
+    ("family", "form"),
+    [
+        ("average_pool", "AveragePool:irregular"),
+        ("max_pool", "MaxPool:dilated"),
+        ("max_pool", "MaxPool:implicit"),
+        ("convolution", "Conv:implicit"),
+        ("transposed_convolution", "ConvTranspose:extended"),
+        ("transposed_convolution", "ConvTranspose:uneven"),
+        ("pad", "Pad:irregular"),
+        ("resize", "Resize:irregular"),
+    ],
+)
+def test_seeded_windows_keep_their_results(family, form, source):
+    rewritten = 0
+    for case in filter(None, (cases.case_of(family, cases.build(family, seed)[0]) for seed in range(30))):
+        if b"tf_half_pixel_for_nn" in case.model.SerializeToString() and source > 12:
+            continue
+        result = lower(to_opset(case.model, source), lacks=[form])
+        (actual,) = Session(result.model)(case.inputs[0]).values()
+        assert shapes.problem(result.model) is None and cases.error(actual, case.results[0]) < 1e-5
+        rewritten += bool(result.rewrites)
+    assert rewritten >= 3
+
+
+@pytest.mark.parametrize(("batch", "shape"), [(0, "2,1,4"), (1, "2,1")])
+def test_a_gather_nd_with_constant_indices_gathers_rows(batch, shape):
+    text = f"g (float[2,3,4] x) => (float[{shape}] y) <int64[2,1,2] i = {{1,-1,0,2}}> "
+    text += f"{{ y = GatherND<batch_dims={batch}>(x, i) }}"
+    assert lowered(text, lacks=["GatherND:constant"])[:2] == ["Reshape", "Gather"]
+
+
+@pytest.mark.parametrize("op", ["AveragePool", "MaxPool"])
+def test_a_pool_that_onnx_overcounts_gives_its_true_size_to_what_follows(op):
+    pool = f"{op}<kernel_shape=[2], strides=[2], pads=[1,1], ceil_mode=1>"
+    model = onnx.parser.parse_model(
+        f'<ir_version: 8, opset_import: ["": 17]> g (float[1,2,5] x) => (float[?,?,?] y) '
+        f"{{ p = {pool}(x)  y = Neg(p) }}"
+    )
+    (sample, *_), result = seeded.of_model(model), lower(model, lacks=[f"{op}:overcounted"]).model
+    assert interface.outputs(result)[0].shape == [1, 2, 3] and shapes.problem(result) is None
+    assert (Session(result)(sample.inputs)["y"] == sample.outputs["y"]).all()
+
+
+def test_softplus_is_rewritten_so_that_it_cannot_overflow():
+    text = "g (float[64] x) => (float[64] y) <float k = {200}> { a = Mul(x, k)  y = Softplus(a) }"
+    assert "Softplus" not in lowered(text, lacks=["Softplus"])

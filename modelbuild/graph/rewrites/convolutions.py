@@ -76,6 +76,28 @@ def conv_transpose(node: Node, b: Rewriter) -> Results:
     return b.reshape(y, shape)
 
 
+@rewrite("ConvTranspose:extended")
+def extended_transpose(node: Node, b: Rewriter) -> Results:
+    """A transposed convolution whose output ends past its last tap becomes a Conv on spread-out inputs."""
+    attrs = _explicit(node)
+    after = attrs["pads"][len(attrs["strides"]) :]
+    return _by_zeros(b, node, attrs) if np.greater(attrs["output_padding"], after).any() else None
+
+
+@rewrite("ConvTranspose:uneven")
+def cropped_transpose(node: Node, b: Rewriter) -> Results:
+    """A transposed convolution with uneven pads, as Keras' `same` has, is given even ones and cropped."""
+    attrs = _explicit(node)
+    before, after = np.reshape(attrs["pads"], (2, -1))
+    if (before == after).all():
+        return None
+    even = np.minimum(before, after)
+    y = b.op("ConvTranspose", *node.inputs, group=node["group"], **attrs | {"pads": even.tolist() * 2})
+    for axis, start in enumerate(before - even, 2):
+        y = b.slice(y, axis, start, start + node.outputs[0].shape[axis])
+    return y
+
+
 def _explicit(node: Node) -> dict[str, list[int]]:
     sizes, kernel = node.inputs[0].shape[2:], list(node.inputs[1].shape[2:])
     count = len(kernel)

@@ -139,3 +139,10 @@ def threshold(node: Node, b: Rewriter) -> Results:
 def sigmoid(node: Node, b: Rewriter) -> Results:
     """Sigmoid becomes 1 / (1 + exp(-x))."""
     return b.op("Div", 1, b.op("Exp", b.op("Neg", node.inputs[0])) + 1)
+
+
+@rewrite("Softplus", any_shape=True)
+def softplus(node: Node, b: Rewriter) -> Results:
+    """Softplus becomes Relu(x) + Log(1 + exp(-|x|)), which cannot overflow."""
+    x = node.inputs[0]
+    return b.op("Relu", x) + b.op("Log", b.op("Exp", b.op("Neg", b.op("Abs", x))) + 1)

@@ -26,6 +26,15 @@ def negative_index(node: Node, b: Rewriter) -> Results:
     return b.like(node, x, np.asarray(indices % sizes, np.int64))
 
 
+@rewrite("GatherND:constant")
+def gather_rows(node: Node, b: Rewriter) -> Results:
+    """A GatherND with constant indices, as in torch's adaptive pools, becomes a Gather of rows."""
+    x, indices = node.inputs
+    indexed = x.shape[: node.attrs.get("batch_dims", 0) + indices.required("indices").shape[-1]]
+    rows = b.like(node, np.arange(math.prod(indexed)).reshape(indexed), indices).required("indices")
+    return b.reshape(b.gather(b.reshape(x, [math.prod(indexed), -1]), rows.ravel(), 0), node.outputs[0].shape)
+
+
 @rewrite("ScatterElements:reduction", "ScatterND", early=True)
 def scatter(node: Node, b: Rewriter) -> Results:
     """ScatterND, which slice assignment exports as, becomes Concat and Gather; so does a reducing scatter.
@@ -149,18 +158,25 @@ def corner_boxes(node: Node, b: Rewriter) -> Results:
     )
 
 
-@rewrite("Pad:filled")
-def filled_pad(node: Node, b: Rewriter) -> Results:
-    """A Pad with a constant other than 0 becomes Concat. In FP16, QNN fills with another number."""
-    x, pads, fill, axes = node.inputs[0], node.inputs[1].value, node.input(2), node.input(3)
-    if node["mode"] != "constant" or pads is None or fill is None or fill.scalar == 0:
+@rewrite("Pad:irregular")
+def pad_as_concat(node: Node, b: Rewriter) -> Results:
+    """A Pad becomes Slice and Concat. Left alone: zeros or a mirror around an image that a Conv reads."""
+    x, pads, fill, axes = node.inputs[0], node.inputs[1].required("pads"), node.input(2), node.input(3)
+    widths, mode = np.zeros((x.rank, 2), int), node["mode"]
+    widths[slice(None) if axes is None else axes.required("axes")] = pads.reshape(2, -1).T
+    fill = b.tensor(np.zeros((), x.dtype)) if fill is None else fill
+    is_around_image = x.rank == 4 and not widths[:2].any() and widths.min() >= 0
+    is_plain = mode == "reflect" or (mode == "constant" and fill.scalar == 0)
+    if is_around_image and is_plain and all(reader.op == "Conv" for reader in node.outputs[0].outputs):
         return None
-    if axes is not None and axes.value is None:
-        return None
-    for axis, widths in zip(
-        range(x.rank) if axes is None else axes.value % x.rank, pads.reshape(2, -1).T, strict=True
-    ):
-        x = b.slice(x, axis, max(-widths[0], 0), x.shape[axis] + min(widths[1], 0))
-        before, after = (b.expand(fill, [*x.shape[:axis], max(n, 0), *x.shape[axis + 1 :]]) for n in widths)
-        x = b.concat([before, x, after], int(axis))
+    for axis in map(int, np.flatnonzero(widths.any(axis=1))):
+        x = b.slice(x, axis, max(-widths[axis, 0], 0), x.shape[axis] + min(widths[axis, 1], 0))
+        added = np.maximum(widths[axis], 0)
+        if mode == "constant":
+            before, after = (b.expand(fill, [*x.shape[:axis], n, *x.shape[axis + 1 :]]) for n in added)
+            x = b.concat([before, x, after], axis)
+        else:
+            places = np.pad(np.arange(x.shape[axis]), added, mode)
+            runs = np.split(places, np.flatnonzero(np.diff(places) != 1) + 1)
+            x = b.concat([b.slice(x, axis, run[0], run[-1] + 1) for run in runs], axis)
     return x

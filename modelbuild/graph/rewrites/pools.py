@@ -1,4 +1,4 @@
-"""Pools that few targets have."""
+"""Pools that few targets have, and padding that some get wrong."""
 
 from __future__ import annotations
 
@@ -7,15 +7,62 @@ import math
 
 from modelbuild.api.lazy import np
 from modelbuild.graph.nodes import Node
-from modelbuild.graph.opsets.rules.pools import lp_pool_by_conv
+from modelbuild.graph.opsets.rules.pools import average_by_conv, lp_pool_by_conv, trimmed
 from modelbuild.graph.rewriter import Results, Rewriter, rewrite
-from modelbuild.graph.window import Window
+from modelbuild.graph.window import Window, covering_pads
 
 
 @rewrite("LpPool", any_shape=True)
 def lp_pool(node: Node, b: Rewriter) -> Results:
     """LpPool becomes a depthwise Conv between two powers."""
     return lp_pool_by_conv(node, b)
+
+
+@rewrite("AveragePool:irregular")
+def average_as_conv(node: Node, b: Rewriter) -> Results:
+    """A padded or rounded-up AveragePool becomes a depthwise Conv, over the number of taps.
+
+    Left alone: in 2D, half of an odd kernel on every side, counted in the mean.
+    """
+    windows = Window.all_of(node, node["kernel_shape"])
+    if not any(w.before or w.after or w.overhang for w in windows):
+        return b.like(node, node.inputs[0], ceil_mode=None) if node["ceil_mode"] else None
+    is_centred = all(w.before == w.after == (w.kernel - 1) / 2 and not w.ceil for w in windows)
+    is_plain = is_centred and len(windows) == 2 and node["count_include_pad"]
+    return None if is_plain else average_by_conv(node, b)
+
+
+@rewrite("AveragePool:overcounted", "MaxPool:overcounted")
+def trimmed_pool(node: Node, b: Rewriter) -> Results:
+    """A rounded-up pool loses what lies past its last window, which ONNX's shapes count as one more."""
+    if all(w.count == w.nominal_count for w in Window.all_of(node, node["kernel_shape"])):
+        return None
+    x, pads = trimmed(node, b)
+    return None if node.needs(1) else b.like(node, x, pads=pads, auto_pad=None)
+
+
+@rewrite("Conv:implicit", "MaxPool:implicit")
+def explicit_pads(node: Node, b: Rewriter) -> Results:
+    """`auto_pad` and `ceil_mode` become the pads that they stand for."""
+    if node.needs(1) or (node["auto_pad"] == "NOTSET" and not node.attrs.get("ceil_mode")):
+        return None
+    windows = Window.all_of(node, node["kernel_shape"] or node.inputs[1].shape[2:])
+    return b.like(node, *node.inputs, pads=covering_pads(windows), auto_pad=None, ceil_mode=None)
+
+
+@rewrite("MaxPool:3d", "MaxPool:dilated")
+def largest_tap(node: Node, b: Rewriter) -> Results:
+    """A dilated or 3D MaxPool becomes the largest of strided slices, one axis at a time."""
+    x, windows = node.inputs[0], Window.all_of(node, node["kernel_shape"])
+    is_form = {"MaxPool:3d": len(windows) == 3, "MaxPool:dilated": any(w.dilation > 1 for w in windows)}
+    if node.needs(1) or not any(is_form.get(form) for form in b.lacks):
+        return None
+    lowest = float((np.finfo if x.kind == "f" else np.iinfo)(x.dtype).min)
+    for axis, window in enumerate(windows, 2):
+        x = b.pad(x, {axis: (window.before, window.overhang)}, lowest)
+        taps = [b.slice(x, axis, row[0], row[-1] + 1, window.stride) for row in window.taps + window.before]
+        x = functools.reduce(functools.partial(b.op, "Max"), taps)
+    return x
 
 
 @rewrite("MaxPool:indices")

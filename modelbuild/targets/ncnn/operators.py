@@ -11,8 +11,9 @@ LACKS = float16.MASKS + tuple(
     CastLike Compress DFT STFT
     Det GroupNormalization LogSoftmax LpNormalization LpPool MaxUnpool Mean MeanVarianceNormalization OneHot
     ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare ReverseSequence Shrink Sum ThresholdedRelu
-    ArgMax:last ArgMin:last Conv:computed ConvTranspose:irregular Gather:negative GatherElements:negative
-    GatherND:negative PRelu:broadcast ScatterElements:reduction Split:empty
+    ArgMax:last ArgMin:last Conv:computed ConvTranspose:irregular ConvTranspose:uneven Gather:negative
+    GatherElements:negative GatherND:negative PRelu:broadcast Resize:irregular ScatterElements:reduction
+    Split:empty AveragePool:overcounted MaxPool:overcounted
     """.split()  # noqa: SIM905
 )
 UNARY = tuple(

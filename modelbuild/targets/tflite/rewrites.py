@@ -13,6 +13,8 @@ LACKS = """
 """Always rewritten: the LSTM for speed. Any other is rewritten once onnx2tf has refused it."""
 UNRELIABLE = """
     Attention ConvTranspose:irregular Einsum GRU GridSample Hardmax LSTM MaxPool:indices OneHot RNN Resize
+    AveragePool:irregular Conv:implicit ConvTranspose:extended MaxPool:3d MaxPool:dilated MaxPool:implicit
+    Pad:irregular
 """.split()  # noqa: SIM905
 """Rewritten if the file does not verify: onnx2tf's own forms are faster, and mostly right."""
 

@@ -106,6 +106,17 @@ def test_a_newer_form_that_onnx2tf_refuses_is_lowered(network):
     assert_agrees(net, net.tflite())
 
 
+def test_irregular_pools_are_lowered(network):
+    graph = """(float[1,4,5,4,4] a, float[1,4,9,8] b)
+        => (float[1,4,?,?,?] x, float[1,4,?,?] y, float[1,4,?,?] z) {
+        x = MaxPool<kernel_shape=[3,2,2], strides=[2,1,2], pads=[1,0,1,0,1,1], ceil_mode=1>(a)
+        y = MaxPool<kernel_shape=[3,2], dilations=[2,2], strides=[2,2], pads=[1,0,0,1]>(b)
+        z = AveragePool<kernel_shape=[4,4], strides=[3,3], auto_pad="SAME_LOWER">(b)
+    }"""
+    net = network(graph)
+    assert_agrees(net, net.tflite())
+
+
 def test_a_node_that_cannot_be_converted_is_named(network):
     with pytest.raises(BuildError, match=r"the node volume \(Det\): "):
         network("(float[1,6,6] x) => (float[1] y) {[volume] y = Det(x)}").tflite()

@@ -2,39 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import reduce
 
 from modelbuild.api.lazy import np
 from modelbuild.graph.nodes import CannotRewrite, Node, Tensor
 from modelbuild.graph.opsets.registry import down, up
 from modelbuild.graph.rewriter import Results, Rewriter
-
-
-@dataclass(frozen=True)
-class _Axis:
-    """The windows along one spatial axis of fixed size."""
-
-    size: int
-    kernel: int
-    stride: int
-    dilation: int
-    before: int
-    after: int
-    count: int
-
-    @property
-    def reach(self) -> int:
-        """How far the last window ends past the input."""
-        return (
-            (self.count - 1) * self.stride + (self.kernel - 1) * self.dilation + 1 - self.before - self.size
-        )
-
-    def taps(self, with_pads: bool) -> np.ndarray:
-        """How many elements each window holds."""
-        places = np.arange(self.count)[:, None] * self.stride + np.arange(self.kernel) * self.dilation
-        low, high = (0, self.after) if with_pads else (self.before, 0)
-        return ((places >= low) & (places < self.before + self.size + high)).sum(1)
+from modelbuild.graph.window import Window, covering_pads
 
 
 def _geometry(node: Node) -> list[tuple[int, int, int, int, int]]:
@@ -45,19 +19,8 @@ def _geometry(node: Node) -> list[tuple[int, int, int, int, int]]:
     return list(zip(node["kernel_shape"], steps[0], steps[1], pads[:rank], pads[rank:], strict=True))
 
 
-def _axes(node: Node) -> list[_Axis]:
-    axes = []
-    for index, (kernel, stride, dilation, before, after) in enumerate(_geometry(node), 2):
-        size, span = node.inputs[0].size(index), (kernel - 1) * dilation + 1
-        if node["auto_pad"].startswith("SAME"):
-            total = max((-(-size // stride) - 1) * stride + span - size, 0)
-            before = (total + (node["auto_pad"] == "SAME_LOWER")) // 2
-            after = total - before
-        count = (size + before + after - span + (stride - 1) * bool(node["ceil_mode"])) // stride + 1
-        if node["ceil_mode"] and (count - 1) * stride >= size + before:
-            count -= 1
-        axes.append(_Axis(size, kernel, stride, dilation, before, after, count))
-    return axes
+def _axes(node: Node) -> list[Window]:
+    return Window.all_of(node, node["kernel_shape"])
 
 
 def _is_dilated(node: Node) -> bool:
@@ -73,19 +36,19 @@ def without_window_in_padding(node: Node, b: Rewriter) -> Results:
         for kernel, stride, dilation, _, after in _geometry(node)
     ):
         return b.keep(node)
+    x, pads = trimmed(node, b)
+    return b.keep(node, [x], pads=pads, auto_pad=None)
+
+
+def trimmed(node: Node, b: Rewriter) -> tuple[Tensor, list[int]]:
+    """The pool's input and pads, ending where its last window does."""
     x, axes = node.inputs[0], _axes(node)
     for index, axis in enumerate(axes, 2):
         if axis.reach < 0:
             if node.needs(1):
                 raise CannotRewrite("its indices are read, and its last window starts past the input")
             x = b.op("Slice", x, [0], [axis.reach], [index])
-    pads = [axis.before for axis in axes] + [min(axis.after, max(axis.reach, 0)) for axis in axes]
-    return b.keep(node, [x], pads=pads, auto_pad=None)
-
-
-def _covering_pads(axes: list[_Axis]) -> list[int]:
-    """The pads with which rounding down gives these windows."""
-    return [axis.before for axis in axes] + [max(axis.reach, 0) for axis in axes]
+    return x, [axis.before for axis in axes] + [min(axis.after, axis.overhang) for axis in axes]
 
 
 def _window_sums(node: Node, b: Rewriter, x: Tensor) -> Tensor:
@@ -97,19 +60,19 @@ def _window_sums(node: Node, b: Rewriter, x: Tensor) -> Tensor:
         kernel_shape=node["kernel_shape"],
         strides=node["strides"],
         dilations=node["dilations"],
-        pads=_covering_pads(_axes(node)),
+        pads=covering_pads(_axes(node)),
     )
 
 
-def _average_by_conv(node: Node, b: Rewriter) -> Tensor:
+def average_by_conv(node: Node, b: Rewriter) -> Tensor:
     x = node.inputs[0]
-    taps = reduce(np.multiply.outer, [axis.taps(node["count_include_pad"]) for axis in _axes(node)])
+    taps = reduce(np.multiply.outer, [axis.counted(node["count_include_pad"]) for axis in _axes(node)])
     return _window_sums(node, b, x) / np.maximum(taps, 1).astype(x.elem_type)
 
 
 @down("AveragePool", 19)
 def average_pool_without_dilations(node: Node, b: Rewriter) -> Results:
-    return _average_by_conv(node, b) if _is_dilated(node) else b.keep(node, dilations=None)
+    return average_by_conv(node, b) if _is_dilated(node) else b.keep(node, dilations=None)
 
 
 @down("LpPool", 18)
@@ -131,5 +94,5 @@ def ceil_mode_to_pads(node: Node, b: Rewriter) -> Results:
     if not node["ceil_mode"]:
         return b.keep(node, ceil_mode=None, dilations=None)
     if node["count_include_pad"]:
-        return _average_by_conv(node, b)
-    return b.keep(node, ceil_mode=None, dilations=None, auto_pad=None, pads=_covering_pads(_axes(node)))
+        return average_by_conv(node, b)
+    return b.keep(node, ceil_mode=None, dilations=None, auto_pad=None, pads=covering_pads(_axes(node)))

@@ -22,9 +22,9 @@ LACKS = """
     LpPool MaxUnpool Mean Mod OneHot Or QuantizeLinear RNN ReduceL1 ReduceLogSum ReduceLogSumExp ReduceProd
     ReduceSumSquare ReverseSequence ScatterND Selu Shrink Sign Sin Sinh Softsign Tan Xor
     ArgMax:last ArgMin:last Cast:bool Conv:computed Conv:multiplier ConvTranspose:irregular Gather:negative
-    GatherElements:negative GatherND:negative Greater:integer Less:integer MatMul:rank5 MatMul:vector
-    MaxPool:indices PRelu:broadcast ReduceMax:integer ReduceMean:integer ReduceMin:integer ReduceSum:integer
-    ScatterElements:reduction Split:empty Transpose:rank7
+    GatherElements:negative GatherND:constant Greater:integer Less:integer MatMul:rank5 MatMul:vector
+    MaxPool:dilated MaxPool:indices PRelu:broadcast ReduceMax:integer ReduceMean:integer ReduceMin:integer
+    ReduceSum:integer ScatterElements:reduction Split:empty Transpose:rank7
 """.split()  # noqa: SIM905
 LACKS += float16.MASKS
 REWRITES = declared_in(

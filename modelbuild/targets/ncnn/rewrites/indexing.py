@@ -99,11 +99,12 @@ def pad(node: Node, b: Rewriter) -> Results:
     for axis, (before, after) in enumerate(widths.tolist()):
         kept = np.arange(max(-before, 0), x.shape[axis] + min(after, 0))
         added = max(before, 0), max(after, 0)
-        x = picked(b, x, axis, kept if mode == "constant" else np.pad(kept, added, mode))
-        if mode == "constant" and any(added):
+        if mode != "constant":
+            x = picked(b, x, axis, np.pad(kept, added, mode))
+        elif before or after:
             filler = given or b.tensor(0, np.float32)
             sides = [b.expand(filler, [*x.shape[:axis], width, *x.shape[axis + 1 :]]) for width in added]
-            x = b.concat([sides[0], x, sides[1]], axis)
+            x = b.concat([sides[0], *([picked(b, x, axis, kept)] if len(kept) else []), sides[1]], axis)
     return x
 
 

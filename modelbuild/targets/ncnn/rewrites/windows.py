@@ -1,4 +1,4 @@
-"""Convolutions, pools and resizes."""
+"""Convolutions and pools."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import functools
 
 from modelbuild.api.lazy import np
 from modelbuild.graph.nodes import Node
-from modelbuild.graph.opsets.resample import resample
 from modelbuild.graph.rewriter import Results, Rewriter, rewrite
 from modelbuild.graph.window import Window
 from modelbuild.targets.ncnn.rewrites import indexing
@@ -64,14 +63,8 @@ def explicit_pool(node: Node, b: Rewriter) -> Results:
         x = b.op(node.op, x, **_geometry(windows, [0] * len(windows)))
     for axis, window in enumerate(windows, 2):
         x = b.slice(x, axis, 0, window.count)
-    shares = functools.reduce(np.multiply.outer, [w.kernel / _counted(w, counts_padding) for w in windows])
+    shares = functools.reduce(np.multiply.outer, [w.kernel / w.counted(counts_padding) for w in windows])
     return x if is_max or (shares == 1).all() else x * shares
-
-
-def _counted(window: Window, counts_padding: int) -> np.ndarray:
-    """For each output, how many taps its mean is over."""
-    first, end = (-window.before, window.size + window.after) if counts_padding else (0, window.size)
-    return ((window.taps >= first) & (window.taps < end)).sum(axis=0)
 
 
 @rewrite("GlobalAveragePool", "GlobalMaxPool")
@@ -80,42 +73,3 @@ def global_pool(node: Node, b: Rewriter) -> Results:
     x = node.inputs[0]
     op = "ReduceMax" if node.op == "GlobalMaxPool" else "ReduceMean"
     return None if x.rank == 4 and x.shape[0] == 1 else b.op(op, x, axes=[*range(2, x.rank)])
-
-
-@rewrite("Resize")
-def other_resize(node: Node, b: Rewriter) -> Results:
-    """A Resize that ncnn's Interp lacks becomes a constant matrix or a Gather for each axis."""
-    x, shape = node.inputs[0], node.outputs[0].shape
-    mode, coordinates = node["mode"], node["coordinate_transformation_mode"]
-    if x.shape == shape and coordinates != "tf_crop_and_resize" and not _scales(node):
-        return x
-    if x.rank != 4 or x.shape[:2] != shape[:2] or min(shape[2:] + x.shape[2:]) < 2:
-        return resample(node, b)
-    ratios = np.divide(shape, x.shape)
-    is_exact = not _scales(node) or (ratios == _scales(node)).all()
-    if mode == "nearest":
-        is_whole = not (ratios % 1).any()
-        rounding = node["nearest_mode"]
-        is_native = (coordinates, rounding) == ("asymmetric", "floor") or (
-            is_whole and coordinates.endswith("half_pixel") and rounding.startswith("round")
-        )
-        settings = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-    else:
-        is_native = coordinates in ("align_corners", "half_pixel", "pytorch_half_pixel")
-        if mode == "cubic":
-            is_native &= (
-                node["cubic_coeff_a"] == -0.75 and not node["exclude_outside"] and min(x.shape[2:]) >= 4
-            )
-        settings = {
-            "coordinate_transformation_mode": coordinates.removeprefix("pytorch_"),
-            "nearest_mode": "floor",
-        }
-    if not (is_native and is_exact):
-        return resample(node, b)
-    attributes = {"mode": mode, **settings}
-    is_same = node.attrs == attributes and not node.input(1) and not node.input(2)
-    return None if is_same else b.add("Resize", node.opset, [x, None, None, shape], attributes)
-
-
-def _scales(node: Node) -> list[float]:
-    return node.inputs[2].required("scales").tolist() if node.input(2) else []
