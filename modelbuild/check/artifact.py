@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import pkgutil
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -66,10 +67,18 @@ def _plain(artifact: Artifact) -> dict[str, str]:
 
 
 def run(job: Job) -> Result:
-    def attempt(share: float) -> Result:
+    def afresh(changes: dict[str, Any]) -> Result:
         shutil.rmtree(job.out)
         job.out.mkdir()
-        return _built_and_checked(replace(job, options={**job.options, half_weights.SHARE: share}))
+        return _built_and_checked(replace(job, options={**job.options, **changes}))
+
+    def attempt(share: float) -> Result:
+        if half_weights.PRECISE not in job.options:
+            return afresh({half_weights.SHARE: share})
+        if not share:
+            with contextlib.suppress(compare.Mismatch):
+                return afresh({})
+        return afresh({half_weights.SHARE: share, half_weights.PRECISE: True})
 
     if half_weights.SHARE in job.options:
         return half_weights.with_fewest_in_fp32(attempt, job.inputs["model"])

@@ -23,7 +23,9 @@ ADVICE = (
 SHARE = "fp32_share"
 """The option of a step that can leave in FP32 the first layers of its input `model`: at most this share of
 the multiply-adds."""
-SHARES = (1 / 8, 1 / 4, 1 / 2)
+SHARES: tuple[float, ...] = (1 / 8, 1 / 4, 1 / 2)
+PRECISE = "precise_functions"
+"""The option of such a step that can first give up its target's fast and coarse activation functions."""
 
 
 def option(precision: str) -> dict[str, float]:

@@ -42,17 +42,19 @@ SOCS = {
 }
 """QNN's number for each chip. It takes no name, and says nothing of a number that it does not know."""
 WITHOUT_FP16 = ("qcs6490", "sm8350")
-LACKS = (
-    *("AffineGrid", "Celu", "CenterCropPad", "Col2Im", "Conv:computed", "DFT", "Einsum", "GRU", "Hardmax"),
-    *("LpNormalization", "LpPool", "RNN", "ReduceL1", "ReduceLogSum", "ReduceLogSumExp", "ReduceProd"),
-    *("ReduceSumSquare", "Selu", "Shrink", "Softsign"),
-    *("Pad:filled", "Split", *float16.MASKS),
+LACKS = float16.MASKS + tuple(
+    """
+    AffineGrid Celu CenterCropPad Col2Im DFT Einsum GRU Hardmax LpNormalization LpPool Mish RNN ReduceL1
+    ReduceLogSum ReduceLogSumExp ReduceProd ReduceSumSquare Selu Shrink Softsign Split
+    AveragePool:irregular Conv:computed Conv:implicit ConvTranspose:extended MaxPool:implicit Pad:irregular
+    Resize:irregular
+    """.split()  # noqa: SIM905
 )
 """What the NPU would leave to the CPU, or gets wrong."""
 WRONG_IN_FP16 = ("HardSigmoid",)
 """It gets x * HardSigmoid(x) wrong, if the two nodes have names."""
-COARSE = ("HardSwish", "Sigmoid")
-"""What it takes from tables that are off by up to 0.005. They are fast, and so stay unless the file fails."""
+COARSE = ("Gelu", "HardSwish", "Sigmoid", "Softplus")
+"""What it takes from tables that are off by up to 0.015. They are fast, and so stay unless the file fails."""
 
 if TYPE_CHECKING:
     Soc = str
@@ -105,7 +107,8 @@ outputs = ort.InferenceSession({file!r}, options).run(None, inputs)"""
             model = Output(before[0].name)
         # The ONNX file holds the binary's name.
         options = self.plain("soc", "precision", "timeout") | {"binary": f"{upstream.name}.qnn.bin"}
-        options |= half_weights.option(self.precision)
+        if self.precision == "fp16":
+            options |= {half_weights.SHARE: 0, half_weights.PRECISE: False}
         inputs = {"model": model, "reference": upstream.reference}
         return [*before, Step("qnn", run, KEY, options, inputs, (), (TOOLCHAIN,), ("*",))]
 
@@ -115,12 +118,13 @@ outputs = ort.InferenceSession({file!r}, options).run(None, inputs)"""
 
 def run(job: Job) -> Result:
     from modelbuild.graph.lower import lower
-    from modelbuild.targets.qnn.rewrites import widened_kernel
+    from modelbuild.targets.qnn.rewrites import erf_by_tanh, second_channel, widened_kernel
 
-    share = job.options.get(half_weights.SHARE, 0)
+    share, is_precise = job.options.get(half_weights.SHARE, 0), job.options.get(half_weights.PRECISE, False)
     # Its own Cast turns every byte above 0 into 1.
-    lacks = ("Cast:late", "Cast:bytes", *(COARSE + WRONG_IN_FP16 if share else ()))
-    model = lower(files.load(job.inputs["model"]), lacks=lacks, rewrites=[widened_kernel]).model
+    lacks = ("Cast:late", "Cast:bytes", *(COARSE + WRONG_IN_FP16) * is_precise)
+    rewrites = [second_channel, widened_kernel, *[erf_by_tanh] * is_precise]
+    model = lower(files.load(job.inputs["model"]), lacks=lacks, rewrites=rewrites).model
     first = len(cost.first_nodes(model, share))
     soc, compiled = job.options["soc"], _compile(on_cpu.rest(model, first) if first else model, job)
     if first:
@@ -134,6 +138,7 @@ def run(job: Job) -> Result:
     warning = f"the NPU's work is in {parts} part{'s' * (parts > 1)}, and these nodes stay on the CPU: "
     return Result(
         f"{job.options['precision']} for {soc}, {len(left) or 'no'} nodes on the CPU",
+        notes=["the NPU's fast activation functions were too coarse, so slower forms stand in."] * is_precise,
         warnings=[f"{warning}{listed(map(_label, computing or left))}."] if left else [],
         facts={"cost": {"cpu_operators": list(map(_label, left))}},
     )

@@ -13,6 +13,10 @@ AS_STRIDED = (
     "(float[1,4,2,2] x) => (float[1,1,1,4] y) <int64[1] s = {-1}, int64[1,4,1,1] i = {0,1,2,3}> "
     "{ m = GlobalAveragePool(x) r = Reshape(m, s) g = Gather(r, i) y = Transpose<perm=[0,2,3,1]>(g) }"
 )
+IMAGE = (
+    "(float[1,16,16,16] x) => (float[1,16,?,?] y) "
+    "<int64[8] p = {0,0,3,3,0,0,3,3}, float[4] s = {1,1,1.7,0.75}> { y = %s }"
+)
 
 
 @pytest.fixture(scope="module")
@@ -89,8 +93,17 @@ def test_ultraface_finds_the_face(project, shared):
         AS_STRIDED,
         "(float[1,2,4,4] x) => (float[1,2,4,4] y) "
         "{ [gate] s = HardSigmoid<alpha=0.16666667, beta=0.5>(x) [product] y = Mul(x, s) }",
+        IMAGE % "AveragePool<kernel_shape=[3,3], pads=[1,1,1,1]>(x)",
+        IMAGE % "AveragePool<kernel_shape=[3,3], strides=[2,2], ceil_mode=1>(x)",
+        IMAGE % 'Pad<mode="edge">(x, p)',
+        IMAGE % 'Resize<mode="nearest", coordinate_transformation_mode="half_pixel">(x, , s)',
+        "(float[1,1,10,8] x) => (float[1,1,4,3] y) "
+        '{ y = AveragePool<kernel_shape=[4,4], strides=[3,3], auto_pad="SAME_LOWER">(x) }',
     ],
-    ids=["a pad with ones", "as_strided", "a hard swish of named nodes"],
+    ids=[
+        *("a pad with ones", "as_strided", "a hard swish of named nodes", "a padded average"),
+        *("a rounded-up average", "a pad with the edge", "a fractional resize", "one channel, strided"),
+    ],
 )
 def test_what_the_compiler_gets_wrong_or_crashes_on_runs_rightly_on_the_npu(network, graph):
     result = network(graph, calibration=0).target("qnn").result
@@ -103,6 +116,14 @@ def test_a_kernel_of_9_with_a_stride_of_2_is_right(network, groups, padding):
     graph += f"{{ y = Conv<group={groups}, strides=[2,2], {padding}>(x, w, b) }}"
     result = network(graph, calibration=0, w=(32, 32 // groups, 9, 9), b=(32,)).target("qnn").result
     assert (result.facts["cost"]["cpu_operators"], result.verification["error"] < 2e-3) == ([], True)
+
+
+@pytest.mark.parametrize("activation", ["Gelu", "Mish"])
+def test_a_coarse_activation_is_replaced_before_any_layer_leaves_the_npu(network, activation):
+    graph = "(float[1,8,64] x) => (float[1,8,64] y) <float k = {0.1}, float m = {-2}> "
+    graph += f"{{ a = Mul(x, k)  b = Add(a, m)  c = {activation}(b)  y = Mul(c, g) }}"
+    result = network(graph, opset=20, calibration=0, g=(64,)).target("qnn").result
+    assert result.facts["cost"]["cpu_operators"] == [] and "too coarse" in result.notes[0]
 
 
 def test_an_unrolled_gru_keeps_its_gates(network):
