@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -70,7 +71,9 @@ def simulated(job: Job) -> tuple[Runner, list[Input], str, list[str]]:
 
     def simulate(sent: Tensors) -> Tensors:
         results = simulator({each.name: each.fitted(sent[each.name]) for each in inputs})
-        return {name: results[name].reshape(shape or results[name].shape) for name, shape in shapes.items()}
+        # The toolkit adds axes. A result of another size is left for the check to refuse.
+        fitting = (name for name, shape in shapes.items() if shape and math.prod(shape) == results[name].size)
+        return {**results, **{name: results[name].reshape(shapes[name]) for name in fitting}}
 
     return simulate, inputs, simulator.log, notes
 

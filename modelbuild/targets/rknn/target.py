@@ -16,7 +16,12 @@ from modelbuild.targets.rknn.simulation import Simulation
 
 KEY = ("targets", "rknn")
 WITHOUT_FP16 = ("rv1103", "rv1103b", "rv1106", "rv1106b")
-LACKS = ("Cast:late", "Atan", "IsNaN", "Resize:cubic", "ScatterND", "Sign", *float16.MASKS)
+LACKS = float16.MASKS + tuple(
+    """
+    Atan IsNaN ScatterND Sign AveragePool:overcounted Cast:late Conv:implicit ConvTranspose:irregular
+    MaxPool:3d MaxPool:overcounted Resize:cubic
+    """.split()  # noqa: SIM905
+)
 
 
 class RknnTarget(Target):

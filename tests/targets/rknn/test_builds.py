@@ -78,3 +78,13 @@ def test_a_file_that_outgrows_its_source_is_announced(project, shared):
 def test_a_padded_max_pool_wider_than_its_input_is_not_taken_for_a_global_one(network):
     graph = "(float[1,8,4,4] x) => (float[1,8,4,4] y) { y = MaxPool<kernel_shape=[5,5], pads=[2,2,2,2]>(x) }"
     assert network(graph, calibration=0).target("rknn").result.verification["error"] < 1e-3
+
+
+def test_windows_that_the_toolkit_fails_on_are_rewritten(network):
+    graph = """(float[1,4,5,5] a, float[1,4,3,4,4] b)
+        => (float[1,2,10,10] x, float[1,4,?,?] y, float[1,4,?,?,?] z) {
+        x = ConvTranspose<strides=[2,2], auto_pad="SAME_UPPER">(a, w)
+        y = MaxPool<kernel_shape=[1,1], strides=[3,3], ceil_mode=1>(a)
+        z = MaxPool<kernel_shape=[2,2,2], strides=[2,2,2], ceil_mode=1>(b)
+    }"""
+    assert network(graph, calibration=0, w=(4, 2, 3, 3)).target("rknn").result.verification["error"] < 2e-3
