@@ -146,3 +146,10 @@ def softplus(node: Node, b: Rewriter) -> Results:
     """Softplus becomes Relu(x) + Log(1 + exp(-|x|)), which cannot overflow."""
     x = node.inputs[0]
     return b.op("Relu", x) + b.op("Log", b.op("Exp", b.op("Neg", b.op("Abs", x))) + 1)
+
+
+@rewrite("Min", any_shape=True)
+def min_by_max(node: Node, b: Rewriter) -> Results:
+    """A Min of floats becomes -Max(-a, -b)."""
+    is_float = node.inputs[0].kind == "f"
+    return b.op("Neg", b.op("Max", *(b.op("Neg", x) for x in node.inputs))) if is_float else None

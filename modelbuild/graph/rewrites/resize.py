@@ -11,10 +11,14 @@ def resize_by_matrices(node: Node, b: Rewriter) -> Results:
     return resample(node, b)
 
 
-@rewrite("Resize:cubic", "Resize:antialias", any_shape=True)
+@rewrite("Resize:cubic", "Resize:antialias", "Resize:tensorflow", any_shape=True)
 def resize_filter(node: Node, b: Rewriter) -> Results:
-    """A cubic or antialiased Resize becomes a constant matrix for each axis."""
-    asked = {"Resize:cubic": node["mode"] == "cubic", "Resize:antialias": node["antialias"]}
+    """A cubic or antialiased Resize, or one by tf2onnx's old coordinates, is done one axis at a time."""
+    asked = {
+        "Resize:antialias": node["antialias"],
+        "Resize:cubic": node["mode"] == "cubic",
+        "Resize:tensorflow": node["coordinate_transformation_mode"] == "tf_half_pixel_for_nn",
+    }
     return resample(node, b) if any(asked.get(form) for form in b.lacks) else None
 
 

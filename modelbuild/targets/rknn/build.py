@@ -49,7 +49,8 @@ def simulated(job: Job) -> tuple[Runner, list[Input], str, list[str]]:
     """Builds the file. Returns its simulation, which takes the samples, with its inputs, log and notes."""
     options = job.options
     model, inputs = prepare(files.load(job.inputs["model"]), options["feeds"], options["normalization"])
-    shapes: dict[str, Any] = {port.name: port.is_static and port.shape for port in interface.outputs(model)}
+    outputs = interface.outputs(model)
+    shapes: dict[str, Any] = {port.name: port.shape for port in outputs if port.is_static}
     request = {
         "model": files.save(model, job.scratch),
         "output": job.out / FILE,
@@ -57,7 +58,7 @@ def simulated(job: Job) -> tuple[Runner, list[Input], str, list[str]]:
         "mean": [each.mean for each in inputs],
         "std": [each.std for each in inputs],
         "dataset": _dataset(job, inputs) if options["precision"] == "int8" else None,
-        "outputs": list(shapes),
+        "outputs": [port.name for port in outputs],
         "skip": [*WRONG_RULES],
     }
     del model
@@ -72,7 +73,7 @@ def simulated(job: Job) -> tuple[Runner, list[Input], str, list[str]]:
     def simulate(sent: Tensors) -> Tensors:
         results = simulator({each.name: each.fitted(sent[each.name]) for each in inputs})
         # The toolkit adds axes. A result of another size is left for the check to refuse.
-        fitting = (name for name, shape in shapes.items() if shape and math.prod(shape) == results[name].size)
+        fitting = (name for name, shape in shapes.items() if math.prod(shape) == results[name].size)
         return {**results, **{name: results[name].reshape(shapes[name]) for name in fitting}}
 
     return simulate, inputs, simulator.log, notes

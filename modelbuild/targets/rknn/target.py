@@ -19,7 +19,7 @@ WITHOUT_FP16 = ("rv1103", "rv1103b", "rv1106", "rv1106b")
 LACKS = float16.MASKS + tuple(
     """
     Atan IsNaN ScatterND Sign AveragePool:overcounted Cast:late Conv:implicit ConvTranspose:irregular
-    MaxPool:3d MaxPool:overcounted Resize:cubic
+    MaxPool:3d MaxPool:overcounted Resize:cubic Resize:tensorflow
     """.split()  # noqa: SIM905
 )
 

@@ -88,3 +88,13 @@ def test_windows_that_the_toolkit_fails_on_are_rewritten(network):
         z = MaxPool<kernel_shape=[2,2,2], strides=[2,2,2], ceil_mode=1>(b)
     }"""
     assert network(graph, calibration=0, w=(4, 2, 3, 3)).target("rknn").result.verification["error"] < 2e-3
+
+
+def test_a_min_an_old_resize_and_a_scalar_output_build(network):
+    graph = """(float[1,3,4,4] a, float[7] b) => (float[1,3,8,8] x, float y)
+        <float top = {0.5}, float[0] roi = {}, float[4] twice = {1,1,2,2}> {
+        low = Min(a, top)  y = ReduceSum<keepdims=0>(b)
+        x = Resize<coordinate_transformation_mode="tf_half_pixel_for_nn", nearest_mode="floor">
+            (low, roi, twice)
+    }"""
+    assert network(graph, opset=11, calibration=0).target("rknn").result.verification["error"] < 2e-3
