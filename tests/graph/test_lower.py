@@ -168,6 +168,7 @@ def test_a_split_and_a_sigmoid_can_be_rewritten():
         ("max_pool", "MaxPool:dilated"),
         ("max_pool", "MaxPool:implicit"),
         ("convolution", "Conv:implicit"),
+        ("transposed_convolution", "ConvTranspose:dilated"),
         ("transposed_convolution", "ConvTranspose:extended"),
         ("transposed_convolution", "ConvTranspose:uneven"),
         ("pad", "Pad:irregular"),

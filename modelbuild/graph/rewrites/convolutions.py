@@ -84,6 +84,13 @@ def extended_transpose(node: Node, b: Rewriter) -> Results:
     return _by_zeros(b, node, attrs) if np.greater(attrs["output_padding"], after).any() else None
 
 
+@rewrite("ConvTranspose:dilated")
+def dilated_transpose(node: Node, b: Rewriter) -> Results:
+    """A dilated transposed convolution becomes a Conv on spread-out inputs."""
+    attrs = _explicit(node)
+    return _by_zeros(b, node, attrs) if max(attrs["dilations"]) > 1 else None
+
+
 @rewrite("ConvTranspose:uneven")
 def cropped_transpose(node: Node, b: Rewriter) -> Results:
     """A transposed convolution with uneven pads, as Keras' `same` has, is given even ones and cropped."""

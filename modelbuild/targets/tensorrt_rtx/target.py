@@ -24,9 +24,12 @@ KEY = ("targets", NAME)
 FILE = "model.engine"
 TYPED = f"{NAME}-types"
 """The step that quantizes. The builder has no option for a precision, and takes the graph's types."""
-LACKS = (
-    *("AffineGrid", "Cast:late", "CenterCropPad", "Col2Im", "DFT", "DeformConv", "DynamicQuantizeLinear"),
-    *("LpPool", "MaxUnpool"),
+LACKS = tuple(
+    """
+    AffineGrid Celu CenterCropPad Col2Im DFT DeformConv DynamicQuantizeLinear LpPool MaxUnpool
+    MeanVarianceNormalization AveragePool:overcounted Cast:late ConvTranspose:dilated MaxPool:dilated
+    MaxPool:overcounted Resize:tensorflow
+    """.split()  # noqa: SIM905
 )
 
 

@@ -29,3 +29,13 @@ def test_the_node_that_the_parser_refuses_is_named_and_the_driver_is_not_blamed(
     graph = "(float[1,4,9,9] x) => (float[1,4] y) { a = Relu(x) [volume] y = Det(a) }"
     vendors.add_graph(project, "net", graph, "{tensorrt_rtx: {precision: fp32}}")
     assert "driver" not in project.build().fails('refuses the node "volume" (Det)').out
+
+
+def test_forms_that_the_parser_or_the_builder_refuses_are_rewritten(network):
+    graph = """(float[1,4,9,9] a) => (float[1,4,?,?] x, float[1,2,?,?] y, float[1,4,9,9] z) {
+        x = MaxPool<kernel_shape=[3,3], dilations=[2,1], strides=[2,2]>(a)
+        y = ConvTranspose<dilations=[2,2], strides=[2,2]>(a, w)
+        n = MeanVarianceNormalization<axes=[2,3]>(a)  z = Celu<alpha=1.5>(n)
+    }"""
+    built = network(graph, calibration=0, w=(4, 2, 3, 3)).target("tensorrt_rtx")
+    assert built.result.verification["error"] < 3e-3
