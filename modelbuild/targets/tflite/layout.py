@@ -29,7 +29,10 @@ def optimize(file: Flatbuffer) -> None:
             tensor.shape = tensor.shapeSignature = detail["shape"].tolist()
     file.graph.operators = [part for each in file.graph.operators for part in _keeping_axes(file, each)]
     _join_transposes(file)
-    while _Regions(file).reorder():
+    # A region that feeds itself through a transpose seems to gain every time, so the gain is measured.
+    least = math.inf
+    while (values := _transposed_values(file)) < least and _Regions(file).reorder():
+        least = values
         _join_transposes(file)
     file.graph.operators = [part for each in file.graph.operators for part in _without_gather(file, each)]
 
@@ -123,6 +126,10 @@ class _Regions:
                 else:
                     file.rename(moved[index], file.name(index))
             any_order.reorder(file, operator, order)
+
+
+def _transposed_values(file: Flatbuffer) -> int:
+    return sum(math.prod(file.shape(each.outputs[0])) for each in file.graph.operators if _order(file, each))
 
 
 def _join_transposes(file: Flatbuffer) -> None:

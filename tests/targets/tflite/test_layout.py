@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from modelbuild.targets.tflite import convert
+from modelbuild.targets.tflite import convert, layout
 from modelbuild.targets.tflite.flatbuffer import Flatbuffer
 
 pytestmark = pytest.mark.slow
@@ -55,6 +55,22 @@ def test_a_mean_that_drops_its_axes_is_taken_with_no_transpose(network):
     graph = """(float[1,8,6,5] x) => (float[1,8] y) {
         a = Conv(x, w) h = HardSwish(a) y = ReduceMean<axes=[2,3], keepdims=0>(h) }"""
     assert kinds(network(graph, 14, 0, w=(8, 8, 1, 1)).tflite())["TRANSPOSE"] == 1
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "p = Mul(a, a) s = ReduceSum<axes=[1,2,3]>(p) r = Sqrt(s) y = Div(a, r)",
+        "r = Relu(a) t = Transpose<perm=[0,1,3,2]>(r) y = Add(r, t)",
+    ],
+    ids=["a norm of a whole image", "a sum with its own transpose"],
+)
+def test_a_region_that_feeds_itself_through_a_transpose_settles(network, monkeypatch, body):
+    passes, reorder = iter(range(20)), layout._Regions.reorder
+    monkeypatch.setattr(layout._Regions, "reorder", lambda regions: [next(passes), reorder(regions)][1])
+    graph = f"(float[1,4,6,6] x) => (float[1,4,6,6] y) {{ a = Conv(x, w) {body} }}"
+    built = network(graph, 12, 0, w=(4, 4, 1, 1)).tflite()
+    assert built.result.verification["error"] < 1e-6 and next(passes) < 10
 
 
 def test_a_gelu_before_a_convolution_is_one_operator(network):
