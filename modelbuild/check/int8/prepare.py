@@ -18,7 +18,7 @@ def prepared(model: onnx.ModelProto) -> onnx.ModelProto:
     return simplified(to_float(to_opset(model, OPSET) if interface.opset(model) < OPSET else model))
 
 
-def simplified(model: onnx.ModelProto) -> onnx.ModelProto:
+def simplified(model: onnx.ModelProto, *skip: str) -> onnx.ModelProto:
     """A GELU whose last factor went into the next Conv would no longer be known as one."""
     has_gelu = any(node.op_type == "Erf" for node in model.graph.node)
-    return simplify(model, skip=["fuse_preceding_mul_into_conv"] * has_gelu)
+    return simplify(model, skip=[*skip, *["fuse_preceding_mul_into_conv"] * has_gelu])

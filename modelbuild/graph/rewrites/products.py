@@ -86,3 +86,23 @@ def determinant(node: Node, b: Rewriter) -> Results:
         operator.mul, (b.gather(flat, orders[:, row] + row * size, 1) for row in range(size))
     )
     return b.reshape(b.op("ReduceSum", terms * signs, axes=[1]), x.shape[:-2])
+
+
+@rewrite("Gemm")
+def gemm(node: Node, b: Rewriter) -> Results:
+    """A Gemm becomes MatMul and Add."""
+    left, right = (
+        b.transpose(x, [1, 0]) if node[flag] else x
+        for x, flag in zip(node.inputs, ("transA", "transB"), strict=False)
+    )
+    y = b.op("MatMul", left, right)
+    y = y if node["alpha"] == 1 else y * node["alpha"]
+    if not (bias := node.input(2)):
+        return y
+    return y + (bias if node["beta"] == 1 else bias * node["beta"])
+
+
+@rewrite("Gemm:computed")
+def computed_gemm(node: Node, b: Rewriter) -> Results:
+    """A Gemm whose weights are computed becomes MatMul and Add."""
+    return None if node.inputs[1].is_constant else gemm.apply(node, b)

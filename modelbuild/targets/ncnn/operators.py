@@ -13,7 +13,7 @@ LACKS = float16.MASKS + tuple(
     ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare ReverseSequence Shrink Sum ThresholdedRelu
     ArgMax:last ArgMin:last Conv:computed ConvTranspose:irregular ConvTranspose:uneven Gather:negative
     GatherElements:negative GatherND:negative PRelu:broadcast Resize:irregular ScatterElements:reduction
-    Split:empty AveragePool:overcounted MaxPool:overcounted
+    Gemm Split:empty AveragePool:overcounted MaxPool:overcounted
     """.split()  # noqa: SIM905
 )
 UNARY = tuple(

@@ -79,9 +79,13 @@ def _attempts(model: onnx.ModelProto, refused: set[str]) -> Iterator[tuple[onnx.
     model = _rewritten(model, rewrites.LACKS) or model
     yield model, False
     for lacks, opset in (((), None), (rewrites.UNRELIABLE, FALLBACK_OPSET)):
-        while changed := _rewritten(model, [*rewrites.LACKS, *lacks, *forms_of(refused)], opset):
-            model = changed
-            yield model, False
+        # Simplifying can undo a rewrite, so only a new refusal earns another round.
+        tried = None
+        while tried != refused:
+            tried = set(refused)
+            if changed := _rewritten(model, [*rewrites.LACKS, *lacks, *forms_of(refused)], opset):
+                model = changed
+                yield model, False
     yield model, True
 
 
@@ -91,7 +95,10 @@ def _rewritten(model: onnx.ModelProto, lacks: list[str], opset: int | None = Non
         lowered = lower(copy.deepcopy(model), lacks=lacks, opset=opset, rewrites=rewrites.REWRITES)
     except BuildError:
         return _rewritten(model, lacks) if opset else None
-    return simplified(lowered.model) if lowered.summary or gather_of_all in lowered.applied else None
+    if not (lowered.summary or gather_of_all in lowered.applied):
+        return None
+    splits_gemm = any(each.name.endswith("gemm") for each in lowered.applied)
+    return simplified(lowered.model, *["fuse_matmul_add_bias_into_gemm"] * splits_gemm)
 
 
 def _converted(

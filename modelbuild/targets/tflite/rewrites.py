@@ -14,7 +14,7 @@ LACKS = """
 UNRELIABLE = """
     Attention ConvTranspose:irregular Einsum GRU GridSample Hardmax LSTM MaxPool:indices OneHot RNN Resize
     AveragePool:irregular Conv:implicit ConvTranspose:extended MaxPool:3d MaxPool:dilated MaxPool:implicit
-    Pad:irregular
+    Gather:negative GatherElements:negative GatherND:negative Gemm:computed Pad:irregular
 """.split()  # noqa: SIM905
 """Rewritten if the file does not verify: onnx2tf's own forms are faster, and mostly right."""
 

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
@@ -6,6 +8,7 @@ from modelbuild.api import SourceContext
 from modelbuild.api.errors import BuildError
 from modelbuild.graph import files, interface
 from modelbuild.sources.tflite.source import TfliteSource
+from modelbuild.targets.tflite import convert
 from modelbuild.targets.tflite.flatbuffer import Flatbuffer
 
 pytestmark = pytest.mark.slow
@@ -104,6 +107,20 @@ def test_a_newer_form_that_onnx2tf_refuses_is_lowered(network):
     )
     net = network(graph, opset=18)
     assert_agrees(net, net.tflite())
+
+
+def test_a_gemm_of_two_inputs_and_indices_from_the_end_are_lowered(network):
+    graph = """(float[5,4] a, float[4,3] b) => (float[5,3] x, float[1,4] y) <int64[1,4] i = {-1,0,-2,1}> {
+        x = Gemm<beta=2.0>(a, b, bias)  y = GatherElements(a, i)
+    }"""
+    net = network(graph, bias=(5, 3))
+    assert_agrees(net, net.tflite())
+
+
+def test_a_rewrite_that_is_undone_is_not_tried_for_ever(network, monkeypatch):
+    model = network("(float[1,4] x) => (float[1,4] y) { y = Relu(x) }").model
+    monkeypatch.setattr(convert, "_rewritten", lambda model, *_: model)
+    assert len([*itertools.islice(convert._attempts(model, set()), 20)]) == 4
 
 
 def test_irregular_pools_are_lowered(network):

@@ -6,6 +6,7 @@ from modelbuild.api.lazy import np
 from modelbuild.graph.float16 import LARGEST
 from modelbuild.graph.nodes import Node
 from modelbuild.graph.rewriter import Results, Rewriter, rewrite
+from modelbuild.graph.rewrites import products
 
 
 @rewrite("LeakyRelu", any_shape=True)
@@ -70,14 +71,7 @@ def conv_3d(node: Node, b: Rewriter) -> Results:
 @rewrite("Gemm")
 def plain_gemm(node: Node, b: Rewriter) -> Results:
     """A Gemm with no bias becomes MatMul: Model Optimizer takes the bias for granted."""
-    if node.input(2):
-        return None
-    left, right = (
-        b.transpose(x, [1, 0]) if node[key] else x
-        for x, key in zip(node.inputs, ("transA", "transB"), strict=False)
-    )
-    product = b.op("MatMul", left, right)
-    return product if node["alpha"] == 1 else product * node["alpha"]
+    return None if node.input(2) else products.gemm.apply(node, b)
 
 
 @rewrite("Mul")

@@ -26,20 +26,6 @@ def clip(node: Node, b: Rewriter) -> Results:
     return b.op("Min", x, high) if high else x
 
 
-@rewrite("Gemm")
-def gemm(node: Node, b: Rewriter) -> Results:
-    """A Gemm becomes MatMul and Add, which pnnx fuses again."""
-    left, right = (
-        b.transpose(x, [1, 0]) if node[flag] else x
-        for x, flag in zip(node.inputs, ("transA", "transB"), strict=False)
-    )
-    y = b.op("MatMul", left, right)
-    y = y if node["alpha"] == 1 else y * node["alpha"]
-    if not (bias := node.input(2)):
-        return y
-    return y + (bias if node["beta"] == 1 else bias * node["beta"])
-
-
 @rewrite("BatchNormalization", "InstanceNormalization")
 def channel_norm(node: Node, b: Rewriter) -> Results:
     """A batch or instance norm of anything but one image, or with computed parameters, is spelt out."""
