@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from modelbuild.api.lazy import np
-from modelbuild.graph.nodes import Node
+from modelbuild.graph.nodes import CannotRewrite, Node
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,8 @@ class Window:
     @property
     def taps(self) -> np.ndarray:
         """[kernel, count]: the position that each tap reads for each output. Padding is out of range."""
+        if self.count < 1:
+            raise CannotRewrite("its window is larger than its padded input")
         return (
             np.add.outer(np.arange(self.kernel) * self.dilation, np.arange(self.count) * self.stride)
             - self.before

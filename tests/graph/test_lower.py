@@ -167,6 +167,7 @@ def test_a_split_and_a_sigmoid_can_be_rewritten():
         ("average_pool", "AveragePool:irregular"),
         ("max_pool", "MaxPool:dilated"),
         ("max_pool", "MaxPool:implicit"),
+        ("convolution", "Conv:1d"),
         ("convolution", "Conv:implicit"),
         ("transposed_convolution", "ConvTranspose:dilated"),
         ("transposed_convolution", "ConvTranspose:extended"),
@@ -204,6 +205,13 @@ def test_a_pool_that_onnx_overcounts_gives_its_true_size_to_what_follows(op):
     (sample, *_), result = seeded.of_model(model), lower(model, lacks=[f"{op}:overcounted"]).model
     assert interface.outputs(result)[0].shape == [1, 2, 3] and shapes.problem(result) is None
     assert (Session(result)(sample.inputs)["y"] == sample.outputs["y"]).all()
+
+
+def test_a_window_larger_than_its_input_is_left_for_the_target_to_refuse():
+    text = "g (float[1,1,3] x) => (float[1,1,1] y) "
+    text += "{ y = MaxPool<kernel_shape=[3], dilations=[2], strides=[4]>(x) }"
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {text}')
+    assert [node.op_type for node in lower(model, lacks=["MaxPool:dilated"]).model.graph.node] == ["MaxPool"]
 
 
 def test_softplus_is_rewritten_so_that_it_cannot_overflow():

@@ -153,3 +153,14 @@ def min_by_max(node: Node, b: Rewriter) -> Results:
     """A Min of floats becomes -Max(-a, -b)."""
     is_float = node.inputs[0].kind == "f"
     return b.op("Neg", b.op("Max", *(b.op("Neg", x) for x in node.inputs))) if is_float else None
+
+
+@rewrite("BatchNormalization")
+def batch_norm(node: Node, b: Rewriter) -> Results:
+    """A batch norm becomes a product and a sum."""
+    x = node.inputs[0]
+    if len(node.outputs) > 1 or node.attrs.get("training_mode"):
+        return None
+    scale, bias, mean, variance = (b.reshape(each, [-1] + [1] * (x.rank - 2)) for each in node.inputs[1:])
+    gain = scale / b.op("Sqrt", variance + node["epsilon"])
+    return x * gain + (bias - mean * gain)

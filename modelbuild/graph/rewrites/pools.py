@@ -41,6 +41,22 @@ def trimmed_pool(node: Node, b: Rewriter) -> Results:
     return None if node.needs(1) else b.like(node, x, pads=pads, auto_pad=None)
 
 
+@rewrite("AveragePool:1d", "Conv:1d", "MaxPool:1d")
+def with_height(node: Node, b: Rewriter) -> Results:
+    """A pool or a Conv over one axis is done on an image of one row."""
+    x = node.inputs[0]
+    if x.rank != 3 or node.needs(1):
+        return None
+    attrs: dict[str, list[int]] = {
+        key: [1, *node.attrs[key]] for key in ("dilations", "kernel_shape", "strides") if key in node.attrs
+    }
+    if pads := node.attrs.get("pads"):
+        attrs["pads"] = [0, pads[0], 0, pads[1]]
+    rows = (b.reshape(each, [*each.shape[:2], 1, -1]) for each in node.inputs[:2])
+    y = b.like(node, *rows, *node.inputs[2:], **attrs)
+    return b.reshape(y, [*y.shape[:2], -1])
+
+
 @rewrite("Conv:implicit", "MaxPool:implicit")
 def explicit_pads(node: Node, b: Rewriter) -> Results:
     """`auto_pad` and `ceil_mode` become the pads that they stand for."""

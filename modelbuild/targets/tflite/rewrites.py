@@ -12,9 +12,10 @@ LACKS = """
 """.split()  # noqa: SIM905
 """Always rewritten: the LSTM for speed. Any other is rewritten once onnx2tf has refused it."""
 UNRELIABLE = """
-    Attention ConvTranspose:irregular Einsum GRU GridSample Hardmax LSTM MaxPool:indices OneHot RNN Resize
-    AveragePool:irregular Conv:implicit ConvTranspose:extended MaxPool:3d MaxPool:dilated MaxPool:implicit
-    Gather:negative GatherElements:negative GatherND:negative Gemm:computed Pad:irregular
+    Attention BatchNormalization Einsum GRU GridSample Hardmax LSTM OneHot RNN Resize AveragePool:1d
+    AveragePool:irregular Conv:1d Conv:implicit ConvTranspose:extended ConvTranspose:irregular Gather:negative
+    GatherElements:negative GatherND:negative Gemm:computed MaxPool:1d MaxPool:3d MaxPool:dilated
+    MaxPool:implicit MaxPool:indices Pad:irregular
 """.split()  # noqa: SIM905
 """Rewritten if the file does not verify: onnx2tf's own forms are faster, and mostly right."""
 

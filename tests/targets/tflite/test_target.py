@@ -123,6 +123,17 @@ def test_a_rewrite_that_is_undone_is_not_tried_for_ever(network, monkeypatch):
     assert len([*itertools.islice(convert._attempts(model, set()), 20)]) == 4
 
 
+def test_windows_and_a_batch_norm_over_one_axis_are_lowered(network):
+    graph = """(float[1,8,8] a) => (float[1,8,?] x, float[1,8,?] y, float[1,8,8] z, float[1,4,5] c) {
+        c = Conv<strides=[2], pads=[1,2]>(a, w)
+        x = MaxPool<kernel_shape=[4], strides=[2], pads=[1,2], ceil_mode=1>(a)
+        y = AveragePool<kernel_shape=[3], strides=[2], pads=[1,1], ceil_mode=1, count_include_pad=1>(a)
+        z = BatchNormalization(a, gain, bias, mean, variance)
+    }"""
+    net = network(graph, gain=(8,), bias=(8,), mean=(8,), variance=np.arange(1, 9), w=(4, 8, 3))
+    assert_agrees(net, net.tflite())
+
+
 def test_irregular_pools_are_lowered(network):
     graph = """(float[1,4,5,4,4] a, float[1,4,9,8] b)
         => (float[1,4,?,?,?] x, float[1,4,?,?] y, float[1,4,?,?] z) {

@@ -8,12 +8,20 @@ import operator
 from modelbuild.api.lazy import np
 from modelbuild.graph.nodes import Node, Tensor
 from modelbuild.graph.rewriter import Results, Rewriter, rewrite
+from modelbuild.graph.rewrites import elementwise
 
 
 @rewrite("Max", "Min")
 def pairwise(node: Node, b: Rewriter) -> Results:
     """Max and Min take two operands at a time."""
     return None if len(node.inputs) == 2 else functools.reduce(functools.partial(b.op, node.op), node.inputs)
+
+
+@rewrite("Softmax")
+def softmin(node: Node, b: Rewriter) -> Results:
+    """A Neg before a Softmax becomes a product, or pnnx would fuse the two into a layer that ncnn lacks."""
+    negation = node.inputs[0].producer("Neg")
+    return b.like(node, negation.inputs[0] * -1) if negation else None
 
 
 @rewrite("Clip")
@@ -35,10 +43,9 @@ def channel_norm(node: Node, b: Rewriter) -> Results:
     is_constant = all(each.is_constant for each in parameters)
     if x.shape[0] == 1 and is_constant and (x.rank == 4 or (x.producer("Conv") and len(parameters) == 4)):
         return None
-    scale, bias, *moments = (b.reshape(each, [-1] + [1] * (x.rank - 2)) for each in parameters)
-    if moments:
-        gain = scale / b.op("Sqrt", moments[1] + node["epsilon"])
-        return x * gain + (bias - moments[0] * gain)
+    if node.op == "BatchNormalization":
+        return elementwise.batch_norm.apply(node, b)
+    scale, bias = (b.reshape(each, [-1] + [1] * (x.rank - 2)) for each in parameters)
     rows = b.reshape(x, [1, x.shape[0] * x.shape[1], -1])
     width = rows.shape[-1]
     if x.shape[0] == 1 and is_constant:
