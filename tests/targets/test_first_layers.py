@@ -33,6 +33,7 @@ def test_first_layers_that_fp16_spoils_stay_in_fp32_and_the_rest_is_halved(netwo
     assert "12% of the multiply-adds, stay in FP32" in built.result.warnings[0]
     if target == "qnn":
         assert built.result.facts["cost"]["cpu_operators"] == ["a (Conv)", "b (Conv)", "d (Sub)", "m (Mul)"]
+        assert not any("too coarse" in note for note in built.result.notes)
     else:
         weights = next(data for name, data in built.content.items() if name.endswith((".onnx", ".bin")))
         assert 0.5 < len(weights) / net.model.ByteSize() < 0.6

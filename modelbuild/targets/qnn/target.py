@@ -124,7 +124,9 @@ def run(job: Job) -> Result:
     # Its own Cast turns every byte above 0 into 1.
     lacks = ("Cast:late", "Cast:bytes", *(COARSE + WRONG_IN_FP16) * is_precise)
     rewrites = [second_channel, widened_kernel, *[erf_by_tanh] * is_precise]
-    model = lower(files.load(job.inputs["model"]), lacks=lacks, rewrites=rewrites).model
+    model = files.load(job.inputs["model"])
+    is_slower = is_precise and any(node.op_type in (*COARSE, "Erf") for node in model.graph.node)
+    model = lower(model, lacks=lacks, rewrites=rewrites).model
     first = len(cost.first_nodes(model, share))
     soc, compiled = job.options["soc"], _compile(on_cpu.rest(model, first) if first else model, job)
     if first:
@@ -138,7 +140,7 @@ def run(job: Job) -> Result:
     warning = f"the NPU's work is in {parts} part{'s' * (parts > 1)}, and these nodes stay on the CPU: "
     return Result(
         f"{job.options['precision']} for {soc}, {len(left) or 'no'} nodes on the CPU",
-        notes=["the NPU's fast activation functions were too coarse, so slower forms stand in."] * is_precise,
+        notes=["the NPU's fast activation functions were too coarse, so slower forms stand in."] * is_slower,
         warnings=[f"{warning}{listed(map(_label, computing or left))}."] if left else [],
         facts={"cost": {"cpu_operators": list(map(_label, left))}},
     )
